@@ -1,0 +1,1 @@
+"""Records -> series, summaries, comparisons and verdicts. Pure."""

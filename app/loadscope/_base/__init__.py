@@ -1,0 +1,1 @@
+"""What every layer needs: errors, units, folders and child processes."""

@@ -1,0 +1,21 @@
+"""Keeps the traceback of a bug in Loadscope itself, so that the user sees only a sentence."""
+
+import traceback
+from datetime import datetime
+
+from loadscope._base.folders import data_folder
+from loadscope._base.version import VERSION
+
+
+def describe_crash(error: BaseException) -> str:
+    """Append the traceback to the crash log, and return what to tell the user."""
+    message = f"Loadscope hit a bug of its own ({type(error).__name__}: {error})."
+    log = data_folder() / "crash.log"
+    try:
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with log.open("a", encoding="utf-8", errors="replace") as file:
+            file.write(f"--- {datetime.now():%Y-%m-%d %H:%M:%S}, Loadscope {VERSION}\n")
+            traceback.print_exception(error, file=file)
+    except OSError:
+        return f"{message} Please report it."
+    return f"{message} Please report it, with {log}."

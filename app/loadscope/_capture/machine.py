@@ -1,0 +1,49 @@
+"""The machine card that every run stores."""
+
+from enum import StrEnum
+
+from loadscope._capture.base import Line, Value
+from loadscope._plan.device import Device
+
+
+class DriveKind(StrEnum):
+    NVME = "nvme"
+    SSD = "ssd"
+    SPINNING = "spinning"
+    NETWORK = "network"
+    MEMORY = "memory"
+    UNKNOWN = "unknown"
+
+
+class Drive(Value, frozen=True):
+    kind: DriveKind = DriveKind.UNKNOWN
+    file_system: str | None = None
+    model: str | None = None
+
+
+class PcieLink(Value, frozen=True):
+    generation: int | None = None  # as read; an idle card lowers it to save power
+    width: int | None = None
+    max_generation: int | None = None
+    max_width: int | None = None
+
+
+class GpuCard(Value, frozen=True):
+    device: Device
+    link: PcieLink | None = None
+    resizable_bar: bool | None = None
+    bar_bytes: int | None = None
+    capacity_bytes: int | None = None  # the vendor's figure
+
+
+class Machine(Line, frozen=True, tag="machine"):
+    system: str  # "Linux" or "Windows"
+    os_version: str | None = None
+    cpu: str | None = None
+    cores: int | None = None
+    ram_bytes: int | None = None
+    swap_bytes: int | None = None
+    memory_limit_bytes: int | None = None  # a cgroup's
+    gpus: tuple[GpuCard, ...] = ()
+    drive: Drive | None = None  # the model's
+    variables: dict[str, str] = {}  # GGML_*

@@ -1,0 +1,43 @@
+"""What is known of a watched program."""
+
+from enum import StrEnum
+
+from loadscope._capture.base import Line, Value
+
+
+class WatchMode(StrEnum):
+    LAUNCH = "launch"
+    ATTACH = "attach"
+    LOG = "log"
+
+
+class Program(Line, frozen=True, tag="program"):
+    """The latest one holds, since a log reveals these facts one by one."""
+
+    mode: WatchMode
+    name: str | None = None  # "llama-server", "Ollama"
+    version: str | None = None  # its own --version text
+    command: tuple[str, ...] = ()
+    variables: dict[str, str] = {}  # those that Loadscope set for it
+    exit_code: int | None = None
+
+
+class LoggedBuffer(Value, frozen=True):
+    name: str
+    purpose: str  # "KV", "compute", "output", "RS"
+    size_bytes: int
+
+
+class ContextBuffers(Line, frozen=True, tag="context"):
+    """What the program allocated beyond the weights."""
+
+    t_s: float
+    buffers: tuple[LoggedBuffer, ...]
+    context_tokens: int | None = None
+
+
+class LogLine(Line, frozen=True, tag="log"):
+    """A line that a watched program, or a driver inside the engine, printed."""
+
+    t_s: float
+    text: str

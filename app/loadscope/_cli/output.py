@@ -1,0 +1,60 @@
+"""What every command prints with. Text is always shown as it is, never read as markup."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from loadscope._base.text import printable
+
+_PIPE_COLUMNS = 200
+
+
+class ExitCode(IntEnum):
+    DONE = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    CANCELLED = 130
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def print_line(text: str = "") -> None:
+    print(printable(text))
+
+
+def print_warning(text: str) -> None:
+    print(f"warning: {printable(text)}", file=sys.stderr)
+
+
+def print_error(text: str) -> None:
+    print(f"error: {printable(text)}", file=sys.stderr)
+
+
+def print_facts(facts: Iterable[tuple[str, str]]) -> None:
+    """Two columns: a label and its value."""
+    rows = list(facts)
+    width = max((len(label) for label, _ in rows), default=0)
+    for label, value in rows:
+        print_line(f"{label:<{width}}  {value}")
+
+
+def print_table(
+    headings: Sequence[str], rows: Iterable[Sequence[str]], *, right: Iterable[str] = ()
+) -> None:
+    """`right` names the headings of the columns that hold numbers."""
+    numeric = set(right)
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for heading in headings:
+        table.add_column(
+            heading, justify="right" if heading in numeric else "left", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else _PIPE_COLUMNS).print(table)

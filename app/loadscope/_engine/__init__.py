@@ -1,0 +1,1 @@
+"""The loader. It runs in a fresh child process for each load."""

@@ -1,0 +1,1 @@
+"""A small typed layer over raw Vulkan calls."""

@@ -1,0 +1,1 @@
+"""GGUF files: their headers, their shards, and where they live on disk."""

@@ -1,0 +1,1 @@
+"""Tensors + devices + options -> what goes where. Pure."""

@@ -1,0 +1,94 @@
+"""The fixed facts about one Vulkan device. Run files store them, so fields are only ever added."""
+
+from dataclasses import dataclass
+from enum import IntFlag, StrEnum
+
+
+class DeviceKind(StrEnum):
+    DISCRETE = "discrete"
+    INTEGRATED = "integrated"
+    SOFTWARE = "software"
+    OTHER = "other"
+
+
+class MemoryFlag(IntFlag):
+    """VkMemoryPropertyFlagBits."""
+
+    DEVICE_LOCAL = 1
+    HOST_VISIBLE = 2
+    HOST_COHERENT = 4
+    HOST_CACHED = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Heap:
+    size_bytes: int
+    device_local: bool
+    budget_bytes: int | None = None  # VK_EXT_memory_budget's raw value, when it was listed
+    usage_bytes: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class MemoryType:
+    flags: int  # MemoryFlag bits, and any newer ones
+    heap: int
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    storage_alignment_bytes: int  # minStorageBufferOffsetAlignment
+    map_alignment_bytes: int  # minMemoryMapAlignment
+    max_storage_range_bytes: int
+    max_buffer_bytes: int
+    max_allocation_bytes: int
+    indexes_64_bits: bool = False  # VK_EXT_shader_64bit_indexing
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    name: str  # llama.cpp's name for it: "Vulkan0"
+    description: str
+    index: int  # its place in vkEnumeratePhysicalDevices
+    kind: DeviceKind
+    heaps: tuple[Heap, ...]
+    memory_types: tuple[MemoryType, ...]
+    limits: Limits
+    vendor_id: int = 0
+    device_id: int = 0
+    driver: str | None = None  # name and version
+    api_version: str | None = None
+    uuid: str | None = None  # 32 hex digits
+    pci_address: str | None = None  # "0000:01:00.0"
+    luid: str | None = None  # Windows: its 8 bytes in memory order, as 16 hex digits
+    has_timeline_semaphores: bool = True
+    has_transfer_queue: bool = False
+    open_cost_bytes: int | None = None  # the VRAM that opening it took, if that was measured
+
+    @property
+    def shares_host_memory(self) -> bool:
+        return self.kind in (DeviceKind.INTEGRATED, DeviceKind.SOFTWARE)
+
+    @property
+    def total_bytes(self) -> int:
+        return sum(heap.size_bytes for heap in self._weight_heaps())
+
+    @property
+    def free_bytes(self) -> int | None:
+        """The driver's budget less its usage, or None if it reports no budget."""
+        heaps = self._weight_heaps()
+        if any(heap.budget_bytes is None for heap in heaps):
+            return None
+        return sum(
+            max(0, min(heap.budget_bytes or 0, heap.size_bytes) - (heap.usage_bytes or 0))
+            for heap in heaps
+        )
+
+    def _weight_heaps(self) -> list[Heap]:
+        integrated = self.kind is DeviceKind.INTEGRATED
+        return [heap for heap in self.heaps if heap.device_local or integrated]
+
+
+@dataclass(frozen=True, slots=True)
+class DeviceList:
+    devices: tuple[Device, ...]
+    problem: str | None = None  # why there are none, and what to do about it

@@ -1,0 +1,1 @@
+"""Readings of memory and I/O, one source per module, usable on any process."""

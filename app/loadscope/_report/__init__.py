@@ -1,0 +1,1 @@
+"""Exports of a run, and their redaction."""

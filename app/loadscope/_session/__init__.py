@@ -1,0 +1,1 @@
+"""Starts loads in child processes and hands their records on."""

@@ -1,0 +1,1 @@
+"""Another program's load, observed from outside."""

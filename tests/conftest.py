@@ -1,0 +1,51 @@
+"""Set-up that every test shares."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import lavapipe, llama
+
+os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def data_folder(tmp_path_factory, monkeypatch):
+    """Keeps every test away from the user's own runs, settings and llama.cpp variables."""
+    folder = tmp_path_factory.mktemp("data")
+    monkeypatch.setenv("LOADSCOPE_HOME", str(folder))
+    for name in [name for name in os.environ if name.startswith(("GGML_", "LLAMA_ARG_"))]:
+        monkeypatch.delenv(name)
+    return folder
+
+
+@pytest.fixture
+def one_device(monkeypatch):
+    """Child processes see lavapipe alone, under the validation layer."""
+    for name, value in lavapipe.environment(lavapipe.manifests(1)).items():
+        monkeypatch.setenv(name, value)
+
+
+@pytest.fixture
+def two_devices(tmp_path_factory, monkeypatch):
+    """Child processes see two lavapipes, under the validation layer."""
+    manifests = lavapipe.manifests(2, tmp_path_factory.getbasetemp())
+    for name, value in lavapipe.environment(manifests).items():
+        monkeypatch.setenv(name, value)
+
+
+@pytest.fixture(scope="session")
+def llama_bin():
+    """The folder that holds the real llama.cpp's programs."""
+    return llama.bin_folder()
