@@ -1,0 +1,148 @@
+"""What Loadscope remembers between starts: one versioned JSON file in the data folder."""
+
+import json
+import os
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from loadscope._base.folders import DATA_FOLDER_VARIABLE, data_folder
+from loadscope._base.units import MIB
+from loadscope._plan.options import LoadSettings
+
+SETTINGS_VERSION = 1
+MAX_CONTEXT_TOKENS = 1 << 24
+
+_MAX_FILE_BYTES = MIB
+
+
+class Appearance(StrEnum):
+    SYSTEM = "system"
+    LIGHT = "light"
+    DARK = "dark"
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """Fields are only ever added; a missing key takes its default."""
+
+    appearance: Appearance = Appearance.SYSTEM
+    model_folders: tuple[str, ...] = ()
+    last_model: str | None = None
+    last_save_folder: str | None = None
+    load: LoadSettings = field(default_factory=lambda: LoadSettings(measure_ceilings=True))
+    context_tokens: Annotated[int, msgspec.Meta(ge=0, le=MAX_CONTEXT_TOKENS)] = 4096
+    llama_binaries: tuple[str, ...] = ()
+    window_geometry: str | None = None  # Qt's own encoding, in base64
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """The settings to use, and what the user should know about their file."""
+
+    settings: Settings
+    problem: str | None = None
+
+
+class _Stamp(msgspec.Struct):
+    """The part of the file that every version shares."""
+
+    version: int
+
+
+class _DamagedError(Exception):
+    pass
+
+
+class _UntouchableError(Exception):
+    """The file may be sound, so it must stay as it is."""
+
+
+def settings_path() -> Path:
+    return data_folder() / "settings.json"
+
+
+def load_settings() -> Stored:
+    """Never raises and never writes. An unusable file gives the defaults, and a problem."""
+    try:
+        return Stored(_read())
+    except _DamagedError as error:
+        return Stored(Settings(), f"{settings_path()} is damaged ({error}).")
+    except _UntouchableError as error:
+        return Stored(Settings(), str(error))
+
+
+def update_settings(change: Callable[[Settings], Settings]) -> Stored:
+    """Apply a change to what the file holds now, so that another copy's changes survive.
+
+    Never raises. A damaged file is renamed, and one from a newer Loadscope is left alone.
+    """
+    problem = None
+    settings = change(Settings())
+    try:
+        try:
+            settings = change(_read())
+        except _DamagedError as error:
+            problem = (
+                f"The settings were damaged ({error}), so Loadscope uses its defaults. "
+                f"The old file is kept as {_set_aside()}."
+            )
+        _write(settings)
+    except _UntouchableError as error:
+        problem = str(error)
+    except OSError as error:
+        problem = (
+            f"Settings are not being saved: {error.strerror} ({data_folder()}). Free some space "
+            f"there, or set {DATA_FOLDER_VARIABLE} to a folder that can be written."
+        )
+    return Stored(settings, problem)
+
+
+def _read() -> Settings:
+    try:
+        with settings_path().open("rb") as file:
+            content = file.read(_MAX_FILE_BYTES).removeprefix(b"\xef\xbb\xbf")
+    except (FileNotFoundError, NotADirectoryError):
+        return Settings()
+    except OSError as error:
+        raise _UntouchableError(
+            f"Cannot read {settings_path()}: {error.strerror}. Loadscope uses its defaults and "
+            "saves no changes until that file can be read."
+        ) from error
+    try:
+        if msgspec.json.decode(content, type=_Stamp).version > SETTINGS_VERSION:
+            raise _UntouchableError(
+                f"{settings_path()} was written by a newer Loadscope. This one uses its defaults "
+                "and leaves that file alone; update Loadscope to use those settings."
+            )
+        return msgspec.json.decode(content, type=Settings)
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise _DamagedError(error) from error
+
+
+def _set_aside() -> Path:
+    name = f"settings-damaged-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}.json"
+    return settings_path().rename(settings_path().with_name(name))
+
+
+def _write(settings: Settings) -> None:
+    document = {"version": SETTINGS_VERSION, **msgspec.to_builtins(settings)}
+    # A path may hold bytes that are no text; losing such a path beats losing the whole file.
+    content = json.dumps(document, indent=2, ensure_ascii=False).encode(errors="replace")
+    path = settings_path().resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"{path.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            file.write(content + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
