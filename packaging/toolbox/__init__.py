@@ -1,0 +1,1 @@
+"""What the bootstrap and the package builds share. It uses the standard library alone."""
