@@ -1,0 +1,151 @@
+"""A run's model, settings and machine as labelled text. What is unknown is left out."""
+
+from collections.abc import Mapping
+
+from loadscope._analysis.facts import Facts
+from loadscope._analysis.summary import MODE_WORDS, loader_words
+from loadscope._base.units import format_bytes, format_count
+from loadscope._capture.machine import Drive, DriveKind, GpuCard, Machine, PcieLink
+from loadscope._capture.records import ModelCard
+from loadscope._capture.run import Run
+from loadscope._capture.watching import ContextBuffers, Program
+from loadscope._plan.device import DeviceKind
+from loadscope._plan.options import LoadSettings, Placement
+
+_DRIVE_WORDS = {
+    DriveKind.NVME: "NVMe",
+    DriveKind.SSD: "SSD",
+    DriveKind.SPINNING: "spinning disk",
+    DriveKind.NETWORK: "network",
+    DriveKind.MEMORY: "in memory",
+}
+_DEVICE_WORDS = {DeviceKind.INTEGRATED: "integrated", DeviceKind.SOFTWARE: "software, not a GPU"}
+
+Description = dict[str, str]
+
+
+def describe_model(run: Run) -> Description:
+    if not (model := run.latest(ModelCard)):
+        return {}
+    return _known(
+        {
+            "Model": model.name,
+            "Architecture": model.architecture,
+            "Quantisation": model.quantisation,
+            "Size": _size(model.file_bytes or model.tensor_bytes),
+            "Layers": model.layer_count,
+            "Tensors": model.tensor_count,
+            "Shards": model.shard_count,
+        }
+    )
+
+
+def describe_settings(run: Run) -> Description:
+    facts = Facts(run)
+    program, context = run.latest(Program), run.latest(ContextBuffers)
+    asked, used = facts.requested_load_mode, facts.load_mode
+    buffers = (f"{each.name} {format_bytes(each.size_bytes)}" for each in run.layout.buffers)
+    return _known(
+        {
+            "Loader": loader_words(facts),
+            "Program version": program and program.version,
+            "Command": program and " ".join(program.command),
+            "Load mode asked for": asked and MODE_WORDS[asked],
+            "Load mode used": used and MODE_WORDS[used],
+            "File cache": facts.cache,
+            **(_toggles(facts.settings) if facts.settings else {}),
+            **(_placement(facts.settings.placement) if facts.settings else {}),
+            "Context tokens": context and context.context_tokens,
+            "Buffers": ", ".join(buffers),
+            "Loadscope": run.header.app_version,
+        }
+    )
+
+
+def describe_machine(run: Run) -> Description:
+    if not (machine := run.latest(Machine)):
+        return {}
+    version = machine.os_version or ""
+    cores = format_count(machine.cores, "core") if machine.cores else None
+    described = {
+        "OS": version if machine.system in version else f"{machine.system} {version}".strip(),
+        "CPU": _joined(machine.cpu, cores),
+        "RAM": _size(machine.ram_bytes),
+        "Swap": "none" if machine.swap_bytes == 0 else _size(machine.swap_bytes),
+        "Memory limit": _size(machine.memory_limit_bytes) or "none",
+        "Drive": machine.drive and _drive(machine.drive),
+        "Variables": " ".join(f"{k}={v}" for k, v in sorted(machine.variables.items())) or "none",
+    }
+    for card in machine.gpus:
+        described |= _gpu(card)
+    return _known(described)
+
+
+def _toggles(settings: LoadSettings) -> dict[str, object]:
+    return {
+        "Host-visible vidmem": _on(settings.host_visible_vidmem),
+        "Async uploads": _on(settings.async_uploads),
+        "Repack order": settings.repack_order,
+        "System memory fallback": _on(settings.sysmem_fallback),
+        "RAM guard": _on(settings.ram_guard),
+        "Monitor": _on(settings.monitor),
+        "Route": settings.route,
+        "Readers": settings.readers or "auto",
+        "Chunk size": _size(settings.chunk_bytes) or "auto",
+    }
+
+
+def _placement(placement: Placement) -> dict[str, object]:
+    devices = placement.devices
+    return {
+        "GPU layers": "all" if placement.gpu_layers is None else placement.gpu_layers,
+        "Devices": "auto" if devices is None else ",".join(devices) or "none",
+        "Tensor split": ",".join(f"{share:g}" for share in placement.tensor_split) or "auto",
+        "Split mode": placement.split_mode,
+        "Main GPU": placement.main_gpu,
+        "Overrides": ",".join(f"{o.pattern}={o.buffer}" for o in placement.overrides) or "none",
+        "Expert layers on the CPU": "all" if placement.cpu_moe else placement.n_cpu_moe,
+        "Pinned host buffer": _on(not placement.no_host),
+        "Repack": _on(placement.repack),
+    }
+
+
+def _gpu(card: GpuCard) -> dict[str, str | None]:
+    device = card.device
+    size = format_bytes(card.capacity_bytes or device.total_bytes)
+    bar = None if card.resizable_bar is None else _on(card.resizable_bar)
+    return {
+        device.name: _joined(device.description, size, _DEVICE_WORDS.get(device.kind)),
+        f"{device.name} driver": device.driver,
+        f"{device.name} link": card.link and _link(card.link),
+        f"{device.name} resizable BAR": _joined(bar, _size(card.bar_bytes)),
+    }
+
+
+def _link(link: PcieLink) -> str | None:
+    # An idle card lowers its generation to save power, so that reading would differ by chance.
+    generation = link.max_generation or link.generation
+    if not link.width:
+        return None
+    narrowed = f" of x{link.max_width}" if link.max_width and link.max_width > link.width else ""
+    return f"PCIe {f'{generation}.0 ' if generation else ''}x{link.width}{narrowed}"
+
+
+def _drive(drive: Drive) -> str:
+    return _joined(drive.model, _DRIVE_WORDS.get(drive.kind), drive.file_system)
+
+
+def _size(size_bytes: int | None) -> str | None:
+    return None if size_bytes is None else format_bytes(size_bytes)
+
+
+def _on(enabled: bool) -> str:
+    return "on" if enabled else "off"
+
+
+def _joined(*parts: str | None) -> str:
+    return ", ".join(filter(None, parts))
+
+
+def _known(values: Mapping[str, object]) -> Description:
+    return {label: str(value) for label, value in values.items() if value not in (None, "")}

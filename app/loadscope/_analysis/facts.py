@@ -1,0 +1,231 @@
+"""The figures that the summary and the rules draw from a run. None always means unknown."""
+
+from collections.abc import Callable, Sequence
+from enum import StrEnum
+from functools import cached_property
+
+from loadscope._capture.machine import GpuCard, Machine
+from loadscope._capture.readings import GpuReading, HostReading, Sample
+from loadscope._capture.records import (
+    CacheState,
+    Ceiling,
+    Failure,
+    Held,
+    Landed,
+    ModelCard,
+    ModeUsed,
+    Note,
+    Outcome,
+    Phase,
+    PhaseStart,
+    Status,
+    Topic,
+    Use,
+)
+from loadscope._capture.run import Run
+from loadscope._plan.device import DeviceKind
+from loadscope._plan.options import Loader, LoadMode
+from loadscope._plan.plan import BufferKind
+
+COLD_SHARE = 0.1
+WARM_SHARE = 0.9
+
+_BEFORE_THE_LOAD = (Phase.BASELINE, Phase.FIT)
+_IN_THE_LOAD = (Phase.METADATA, Phase.OPEN, Phase.PREFETCH, Phase.ALLOCATE, Phase.UPLOAD)
+
+HostField = Callable[[HostReading], float | None]
+
+
+class Cache(StrEnum):
+    COLD = "cold"
+    PARTLY = "partly cached"
+    WARM = "warm"
+
+
+class Facts:
+    """Computes each figure once, so make another when the run has grown."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.loader = run.header.loader
+        self.settings = run.header.settings
+        self.outcome = run.latest(Outcome)
+        self.machine = run.latest(Machine)
+        self.model = run.latest(ModelCard)
+
+    @property
+    def finished(self) -> bool:
+        return self.run.status is Status.OK
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.outcome.failure if self.outcome else None
+
+    @property
+    def load_mode(self) -> LoadMode | None:
+        """The one used, which a fallback makes differ from the one asked for."""
+        used = self.run.latest(ModeUsed)
+        return used.load_mode if used else self.requested_load_mode
+
+    @property
+    def requested_load_mode(self) -> LoadMode | None:
+        return self.settings.placement.load_mode if self.settings else None
+
+    def note(self, topic: Topic) -> Note | None:
+        return next((note for note in self.run.all(Note) if note.topic is topic), None)
+
+    @cached_property
+    def start_s(self) -> float | None:
+        marks = self.run.all(PhaseStart)
+        opened_s = self.run.start_of(Phase.OPEN)
+        if opened_s is not None:
+            return opened_s
+        return next((mark.t_s for mark in marks if mark.phase in _IN_THE_LOAD), None)
+
+    @cached_property
+    def end_s(self) -> float:
+        """When the last byte landed, or the load stopped, or the records end."""
+        for mark in self.run.all(PhaseStart):
+            if mark.phase not in _BEFORE_THE_LOAD + _IN_THE_LOAD:
+                return mark.t_s
+        return self.outcome.t_s if self.outcome else self.run.end_s
+
+    def phase_span(self, phase: Phase) -> tuple[float, float] | None:
+        """From its first start to the start of the next other phase."""
+        start_s = self.run.start_of(phase)
+        if start_s is None:
+            return None
+        later = (m.t_s for m in self.run.all(PhaseStart) if m.t_s > start_s and m.phase != phase)
+        return start_s, next(later, self.run.end_s)
+
+    @property
+    def seconds(self) -> float | None:
+        if self.outcome:
+            return self.outcome.seconds
+        return None if self.start_s is None else max(0.0, self.end_s - self.start_s)
+
+    @cached_property
+    def bytes_loaded(self) -> int | None:
+        if self.outcome and self.outcome.bytes_loaded is not None:
+            return self.outcome.bytes_loaded
+        if self.loader is Loader.WATCH:
+            return None
+        landed = self.run.all(Landed)
+        return sum({each.buffer: each.total_bytes[-1] for each in landed if each.times_s}.values())
+
+    @property
+    def bytes_per_s(self) -> float | None:
+        return self.bytes_loaded / self.seconds if self.bytes_loaded and self.seconds else None
+
+    @property
+    def file_bytes(self) -> int | None:
+        return (self.model.file_bytes or self.model.tensor_bytes) if self.model else None
+
+    @property
+    def cached_share(self) -> float | None:
+        state = self.run.latest(CacheState)
+        return state.cached_share if state else None
+
+    @property
+    def cache(self) -> Cache | None:
+        """By what was in the cache; failing that, by what the load had to read from the drive."""
+        share = self.cached_share
+        if share is None and self.finished and self.load_mode in (LoadMode.MMAP, LoadMode.NONE):
+            share = self._share_not_read()
+        if share is None:
+            return None
+        if share >= WARM_SHARE:
+            return Cache.WARM
+        return Cache.COLD if share <= COLD_SHARE else Cache.PARTLY
+
+    def _share_not_read(self) -> float | None:
+        # Reading little proves nothing: a mapping may stay untouched, and a share is no drive.
+        if self.disk_read_bytes is None or not self.file_bytes:
+            return None
+        share = 1 - self.disk_read_bytes / self.file_bytes
+        return max(0.0, share) if share <= COLD_SHARE else None
+
+    def samples_over(self, start_s: float, end_s: float) -> Sequence[Sample]:
+        """The samples in a span, with the nearest one on each side of it."""
+        samples = self.run.all(Sample)
+        first = max((i for i, sample in enumerate(samples) if sample.t_s <= start_s), default=0)
+        last = next((i for i, sample in enumerate(samples) if sample.t_s >= end_s), len(samples))
+        return samples[first : last + 1]
+
+    @cached_property
+    def load_samples(self) -> Sequence[Sample]:
+        return self.samples_over(self.start_s or 0.0, self.end_s)
+
+    def host_values(self, field: HostField, span: tuple[float, float] | None = None) -> list[float]:
+        """The known values of one field, over the load unless a span is given."""
+        samples = self.samples_over(*span) if span else self.load_samples
+        return [value for sample in samples if (value := field(sample.host)) is not None]
+
+    def growth(self, field: HostField, span: tuple[float, float] | None = None) -> float | None:
+        values = self.host_values(field, span)
+        return max(values) - values[0] if len(values) > 1 else None
+
+    @cached_property
+    def disk_read_bytes(self) -> float | None:
+        return self.growth(lambda host: host.disk_read_bytes)
+
+    @cached_property
+    def peak_rss_bytes(self) -> int | None:
+        if self.outcome and self.outcome.peak_rss_bytes is not None:
+            return self.outcome.peak_rss_bytes
+        values = self.host_values(lambda host: host.peak_rss_bytes or host.rss_bytes)
+        return int(max(values)) if values else None
+
+    def ceiling(self, device: str | None) -> float | None:
+        """Bytes per second of the drive (no device), or of one device's link."""
+        return {each.device: each.bytes_per_s for each in self.run.all(Ceiling)}.get(device)
+
+    def buffer_bytes(self, *kinds: BufferKind) -> int:
+        return sum(buffer.size_bytes for buffer in self.run.layout.buffers if buffer.kind in kinds)
+
+    @cached_property
+    def weights_by_device(self) -> dict[str, int]:
+        weights: dict[str, int] = {}
+        for buffer in self.run.layout.buffers:
+            if buffer.kind is BufferKind.DEVICE and buffer.size_bytes:
+                name = buffer.device or buffer.name
+                weights[name] = weights.get(name, 0) + buffer.size_bytes
+        return weights
+
+    @cached_property
+    def cards(self) -> dict[str, GpuCard]:
+        return {card.device.name: card for card in self.machine.gpus} if self.machine else {}
+
+    def cards_in_use(self, *kinds: DeviceKind) -> list[GpuCard]:
+        """The devices of these kinds that hold weights."""
+        used = (self.cards[name] for name in self.weights_by_device if name in self.cards)
+        return [card for card in used if card.device.kind in kinds]
+
+    def gpu_readings(self, device: str) -> list[GpuReading]:
+        """Over the whole run, since a watched program often spills after it is ready."""
+        return [sample.gpus[device] for sample in self.run.all(Sample) if device in sample.gpus]
+
+    def most_held(self, use: Use, device: str | None = None) -> int:
+        held = (each for each in self.run.all(Held) if each.use is use)
+        return max((h.total_bytes for h in held if device in (None, h.device)), default=0)
+
+    @cached_property
+    def peak_vram_bytes(self) -> int | None:
+        """Summed over the devices: the driver's figure for the process, else what it allocated."""
+        if not self.run.layout.buffers and self.loader is not Loader.WATCH:
+            return None
+        names = {*self.weights_by_device, *(n for s in self.load_samples for n in s.gpus)}
+        peaks = [peak for name in names if (peak := self._peak_vram_of(name)) is not None]
+        return sum(peaks) if peaks or self.loader is not Loader.WATCH else None
+
+    def _peak_vram_of(self, device: str) -> int | None:
+        readings = (sample.gpus[device] for sample in self.load_samples if device in sample.gpus)
+        peaks = [each.process_bytes for each in readings if each.process_bytes is not None]
+        if self.loader is Loader.WATCH:
+            allocated_bytes = self.weights_by_device.get(device)
+        else:
+            allocated_bytes = self.most_held(Use.WEIGHTS, device)
+        # A slow probe can miss the last allocation of a short load.
+        if self.loader is not Loader.WATCH or not peaks:
+            peaks += [] if allocated_bytes is None else [allocated_bytes]
+        return max(peaks, default=None)

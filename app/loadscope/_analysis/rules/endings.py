@@ -1,0 +1,57 @@
+"""What to say of a load that did not finish, when no rule knows more."""
+
+from loadscope._analysis.facts import Facts
+from loadscope._analysis.rules.finding import Severity, Verdict
+from loadscope._base.units import format_bytes, format_seconds
+from loadscope._capture.records import Phase, PhaseStart, Status, Topic
+
+_IDLE = (Phase.BASELINE, Phase.HOLD, Phase.RESIDENT, Phase.UNLOAD)
+
+
+def failed(facts: Facts) -> Verdict | None:
+    if facts.run.status is not Status.FAILED:
+        return None
+    if not (failure := facts.failure):
+        sentence = "The load failed, and left no reason."
+        return Verdict(sentence, _how_far(facts), (), Severity.ERROR, "failed")
+    advice = (failure.way_out,) if failure.way_out else ()
+    return Verdict(failure.cause, _how_far(facts), advice, Severity.ERROR, failure.kind.value)
+
+
+def stalled(facts: Facts) -> Verdict | None:
+    note = facts.note(Topic.STALL)
+    if not note or facts.run.status is Status.FAILED:
+        return None
+    advice = ("Update the GPU driver, and attach this run to your report.",)
+    return Verdict(note.text, _how_far(facts), advice, Severity.WARNING, "stall")
+
+
+def cancelled(facts: Facts) -> Verdict | None:
+    if facts.run.status is not Status.CANCELLED:
+        return None
+    return Verdict("The load was cancelled.", _how_far(facts), (), Severity.INFO, "cancelled")
+
+
+def interrupted(facts: Facts) -> Verdict | None:
+    if facts.run.status is not Status.INTERRUPTED:
+        return None
+    return Verdict(
+        "The run was interrupted: its records stop before the load's outcome.",
+        _how_far(facts),
+        (),
+        Severity.WARNING,
+        "interrupted",
+    )
+
+
+def _how_far(facts: Facts) -> tuple[str, ...]:
+    evidence = []
+    if mark := next((m for m in reversed(facts.run.all(PhaseStart)) if m.phase not in _IDLE), None):
+        after = f", after {format_seconds(facts.seconds)}" if facts.seconds else ""
+        evidence.append(f"The load reached the {mark.phase.value} phase{after}.")
+    total_bytes = sum(buffer.tensor_bytes or 0 for buffer in facts.run.layout.buffers)
+    if facts.bytes_loaded is not None and total_bytes:
+        evidence.append(
+            f"{format_bytes(facts.bytes_loaded)} of {format_bytes(total_bytes)} had landed."
+        )
+    return tuple(evidence)
