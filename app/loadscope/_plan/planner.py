@@ -1,0 +1,94 @@
+"""Places every tensor where llama.cpp b9222 places it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
+
+from loadscope._base.units import format_bytes
+from loadscope._model.model import Model, Tensor
+from loadscope._plan.buffers import Destination, build_buffer, load_rank
+from loadscope._plan.cpu import CpuFeatures, interleave_for
+from loadscope._plan.device import Device
+from loadscope._plan.limits import limits_of, refusal
+from loadscope._plan.options import LoadMode, Placement
+from loadscope._plan.overrides import Overrides
+from loadscope._plan.plan import BufferKind, PlacedTensor, Plan
+from loadscope._plan.selection import assign_layers, select_devices
+from loadscope._plan.weights import Weight, weights_of
+
+NO_VARIABLES: Mapping[str, str] = MappingProxyType({})
+
+
+def make_plan(
+    model: Model,
+    devices: Sequence[Device],
+    placement: Placement,
+    *,
+    cpu: CpuFeatures = CpuFeatures.NONE,
+    variables: Mapping[str, str] = NO_VARIABLES,
+) -> Plan:
+    """`devices` are all that were listed, and `variables` the environment. Raises InputError."""
+    placer = _Placer(model, devices, placement, cpu, variables)
+    contents: defaultdict[Destination, dict[str, PlacedTensor]] = defaultdict(dict)
+    for weight in weights_of(model):
+        destination = placer.destination_of(weight)
+        interleave = interleave_for(weight, cpu) if destination.kind is BufferKind.REPACK else None
+        # A buffer holds one copy of a tensor, however many of its layers use it.
+        contents[destination].setdefault(
+            weight.tensor.name, PlacedTensor(weight.tensor, weight.layer, interleave)
+        )
+    buffers = [build_buffer(to, list(held.values()), variables) for to, held in contents.items()]
+    used = dict.fromkeys((*placer.selected, *(to.device for to in contents if to.device)))
+    return Plan(tuple(used), tuple(sorted(buffers, key=load_rank)), tuple(placer.refusal_notes()))
+
+
+class _Placer:
+    def __init__(
+        self,
+        model: Model,
+        devices: Sequence[Device],
+        placement: Placement,
+        cpu: CpuFeatures,
+        variables: Mapping[str, str],
+    ) -> None:
+        self.selected = select_devices(devices, placement)
+        self._layer_devices = assign_layers(model.layer_count, self.selected, placement)
+        self._overrides = Overrides(placement, devices)
+        self._limits = {device.name: limits_of(device, variables) for device in self.selected}
+        self._placement = placement
+        self._cpu = cpu if placement.repack else CpuFeatures.NONE
+        experts_used = model.metadata.get(f"{model.architecture}.expert_used_count")
+        self._experts_used = experts_used if isinstance(experts_used, int) else 1
+        self._refused: defaultdict[tuple[str, str], list[Tensor]] = defaultdict(list)
+
+    def destination_of(self, weight: Weight) -> Destination:
+        if override := self._overrides.first_match(weight.tensor.name):
+            device = self._overrides.device_of(override)
+            return Destination(BufferKind.DEVICE, device) if device else self._on_host(weight)
+        device = None if weight.layer is None else self._layer_devices[weight.layer]
+        if device is None:
+            return self._on_host(weight)
+        if reason := self._refusal(weight, device):
+            self._refused[device.name, reason].append(weight.tensor)
+            return self._on_host(weight)
+        return Destination(BufferKind.DEVICE, device)
+
+    def refusal_notes(self) -> Iterator[str]:
+        for (device_name, reason), tensors in self._refused.items():
+            others = f" and {len(tensors) - 1:,} more" if len(tensors) > 1 else ""
+            size = format_bytes(sum(tensor.size_bytes for tensor in tensors))
+            yield f"{device_name} leaves {tensors[0].name}{others} ({size}) to the CPU: {reason}."
+
+    def _on_host(self, weight: Weight) -> Destination:
+        mapped = self._placement.load_mode is LoadMode.MMAP
+        owner = self.selected[0] if self.selected and not self._placement.no_host else None
+        if owner and not self._refusal(weight, owner):
+            # Pinned memory wins over repacking even under mmap, which then maps the weight.
+            if not mapped:
+                return Destination(BufferKind.PINNED, owner)
+        elif interleave_for(weight, self._cpu):
+            return Destination(BufferKind.REPACK)
+        return Destination(BufferKind.MAPPED if mapped else BufferKind.HOST)
+
+    def _refusal(self, weight: Weight, device: Device) -> str | None:
+        return refusal(weight, self._limits[device.name], self._experts_used)
