@@ -4,8 +4,9 @@ from pathlib import Path
 
 from gguf import GGUFValue, GGUFValueType
 
+from loadscope._model.blueprint import Llama, TensorSpec
 from loadscope._model.shard_names import ShardName
-from loadscope._model.synthetic import Llama, TensorSpec, write_random_gguf
+from loadscope._model.synthetic import write_random_gguf
 
 
 def write_llama(

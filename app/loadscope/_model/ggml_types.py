@@ -52,6 +52,7 @@ TENSOR_TYPES = {
     42: TensorType("Q2_0", 64, 18),
     43: TensorType("F8_E4M3", 1, 1),
 }
+TYPE_CODES = {kind.name: code for code, kind in TENSOR_TYPES.items()}
 
 # The values of general.file_type.
 FILE_TYPES = {

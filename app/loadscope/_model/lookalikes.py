@@ -1,13 +1,17 @@
 """Names the files that people mistake for a GGUF model."""
 
+import codecs
 import re
 from dataclasses import dataclass
+from io import FileIO
 from pathlib import Path
 
 from loadscope._base.errors import InputError
+from loadscope._base.units import KIB
 from loadscope._model.faults import IncompleteError
 
 OPENING_BYTES = 512
+_TEXT_PROBE_BYTES = 64 * KIB
 
 _CONVERT = "Download a GGUF copy of the model, or convert it with convert_hf_to_gguf.py."
 
@@ -73,4 +77,19 @@ def unjoined_piece(path: Path) -> InputError | None:
         f"{path.name} is one piece of a file that was cut up for upload.",
         f"Download every piece, join them in order into {piece[1]} "
         "(`cat` on Linux, `copy /b` on Windows), and open that.",
+    )
+
+
+def mangled_as_text(file: FileIO, path: Path) -> InputError | None:
+    """A tool that takes a GGUF for UTF-8 replaces each byte that is not with U+FFFD."""
+    file.seek(0)
+    try:
+        text = codecs.getincrementaldecoder("utf-8")().decode(file.read(_TEXT_PROBE_BYTES))
+    except UnicodeDecodeError:
+        return None
+    if not text.startswith("GGUF") or "\ufffd" not in text:
+        return None
+    return InputError(
+        f"{path.name} is damaged: a program saved it as text, and replaced some of its bytes.",
+        "Download it again from its origin, and copy it only as a binary file.",
     )

@@ -12,7 +12,7 @@ from loadscope._model.extents import end_of, locate_tensors
 from loadscope._model.faults import IncompleteError, damaged
 from loadscope._model.files import open_model_file
 from loadscope._model.header import MAGIC, Header, parse_header
-from loadscope._model.lookalikes import unjoined_piece
+from loadscope._model.lookalikes import mangled_as_text, unjoined_piece
 from loadscope._model.model import Tensor
 
 
@@ -28,7 +28,7 @@ class Part:
 def read_part(path: Path) -> Part:
     try:
         with open_model_file(path) as file:
-            header = parse_header(file, path)
+            header = _checked_header(file, path)
             index, count = _place_in_split(header, path)
             tensors = locate_tensors(header, path, index)
             if count > 1 and _another_file_follows(file, header, tensors):
@@ -40,6 +40,13 @@ def read_part(path: Path) -> Part:
     except IncompleteError as error:
         raise unjoined_piece(path) or error from None
     return Part(path, header, tensors, index, count)
+
+
+def _checked_header(file: FileIO, path: Path) -> Header:
+    try:
+        return parse_header(file, path)
+    except InputError as error:
+        raise mangled_as_text(file, path) or error from None
 
 
 def _place_in_split(header: Header, path: Path) -> tuple[int, int]:
