@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from loadscope._base.errors import InputError
 from loadscope._plan.options import LoadMode, Override, Placement, SplitMode
-from loadscope._plan.overrides import compile_pattern, moe_overrides, targets_cpu
+from loadscope._plan.overrides import CPU, compile_pattern, moe_overrides, targets_cpu
 
 MAX_MOE_LAYERS = 9999
 
@@ -49,10 +49,13 @@ def placement_of(uses: Iterable[tuple[Flag, str]], start: Placement | None = Non
     return placement
 
 
-def whole_number(flag: str, text: str, way_out: str) -> int:
-    if not _WHOLE_NUMBER.fullmatch(text.strip()):
-        raise _bad_value(flag, text, way_out)
-    return int(text)
+def parse_context_size(text: str) -> int:
+    """Raises InputError."""
+    way_out = "Give a number of tokens, or 0 for the length that the model was trained for."
+    tokens = _whole_number("--ctx-size", text, way_out)
+    if tokens < 0:
+        raise _bad_value("--ctx-size", text, way_out)
+    return tokens
 
 
 def parse_tensor_split(text: str) -> tuple[float, ...]:
@@ -80,8 +83,20 @@ def parse_overrides(text: str) -> tuple[Override, ...]:
                 "Write PATTERN=BUFFER, such as exps=CPU. A comma always starts the next pattern.",
             )
         compile_pattern(pattern)
-        overrides.append(Override(pattern, buffer.strip()))
+        overrides.append(Override(pattern, _canonical(buffer)))
     return tuple(overrides)
+
+
+def _canonical(name: str) -> str:
+    """The case that llama.cpp insists on, so that a copied command runs."""
+    name = name.strip()
+    return CPU if name.upper() == CPU else re.sub("(?i)^vulkan", "Vulkan", name)
+
+
+def _whole_number(flag: str, text: str, way_out: str) -> int:
+    if not _WHOLE_NUMBER.fullmatch(text.strip()):
+        raise _bad_value(flag, text, way_out)
+    return int(text)
 
 
 def _bad_value(flag: str, text: str, way_out: str) -> InputError:
@@ -91,12 +106,12 @@ def _bad_value(flag: str, text: str, way_out: str) -> InputError:
 def _gpu_layers(placement: Placement, text: str) -> Placement:
     if text.lower() in ("all", "auto"):
         return replace(placement, gpu_layers=None)
-    count = whole_number("--gpu-layers", text, "Give a number of layers, or all.")
+    count = _whole_number("--gpu-layers", text, "Give a number of layers, or all.")
     return replace(placement, gpu_layers=None if count < 0 else count)
 
 
 def _devices(placement: Placement, text: str) -> Placement:
-    names = tuple(name.strip() for name in text.split(","))
+    names = tuple(map(_canonical, text.split(",")))
     distinct = {name.lower() for name in names}
     if distinct == {"none"}:
         return replace(placement, devices=())
@@ -119,7 +134,7 @@ def _split_mode(placement: Placement, text: str) -> Placement:
 
 
 def _main_gpu(placement: Placement, text: str) -> Placement:
-    index = whole_number("--main-gpu", text, "Give a device's place in the list, counting from 0.")
+    index = _whole_number("--main-gpu", text, "Give a device's place in the list, counting from 0.")
     return replace(placement, main_gpu=index)
 
 
@@ -134,7 +149,7 @@ def _overrides(placement: Placement, text: str) -> Placement:
 
 def _n_cpu_moe(placement: Placement, text: str) -> Placement:
     way_out = f"Give a number of layers from 0 to {MAX_MOE_LAYERS}."
-    count = whole_number("--n-cpu-moe", text, way_out)
+    count = _whole_number("--n-cpu-moe", text, way_out)
     if not 0 <= count <= MAX_MOE_LAYERS:
         raise _bad_value("--n-cpu-moe", text, way_out)
     return replace(placement, n_cpu_moe=max(count, placement.n_cpu_moe))

@@ -59,7 +59,7 @@ def moe_overrides(placement: Placement) -> tuple[Override, ...]:
 
 
 def targets_cpu(override: Override) -> bool:
-    return override.buffer.upper() == CPU
+    return override.buffer == CPU
 
 
 class Overrides:

@@ -52,9 +52,10 @@ class Buffer:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    devices: tuple[Device, ...]  # the selected ones, in order
+    devices: tuple[Device, ...]  # the selected ones in order, then any that an override adds
     buffers: tuple[Buffer, ...]  # in the order llama.cpp loads them
     notes: tuple[str, ...] = ()
+    layer_devices: tuple[str | None, ...] = ()  # each block's, then the output's; None: the CPU
 
     @property
     def tensor_bytes(self) -> int:

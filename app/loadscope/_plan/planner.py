@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from types import MappingProxyType
 
 from loadscope._base.units import format_bytes
@@ -9,7 +10,9 @@ from loadscope._model.model import Model, Tensor
 from loadscope._plan.buffers import Destination, build_buffer, load_rank
 from loadscope._plan.cpu import CpuFeatures, interleave_for
 from loadscope._plan.device import Device
+from loadscope._plan.hyperparameters import number
 from loadscope._plan.limits import limits_of, refusal
+from loadscope._plan.notes import notes_on
 from loadscope._plan.options import LoadMode, Placement
 from loadscope._plan.overrides import Overrides
 from loadscope._plan.plan import BufferKind, PlacedTensor, Plan
@@ -39,7 +42,13 @@ def make_plan(
         )
     buffers = [build_buffer(to, list(held.values()), variables) for to, held in contents.items()]
     used = dict.fromkeys((*placer.selected, *(to.device for to in contents if to.device)))
-    return Plan(tuple(used), tuple(sorted(buffers, key=load_rank)), tuple(placer.refusal_notes()))
+    plan = Plan(
+        devices=tuple(used),
+        buffers=tuple(sorted(buffers, key=load_rank)),
+        layer_devices=tuple(device.name if device else None for device in placer.layer_devices),
+    )
+    notes = (*placer.refusal_notes(), *notes_on(plan, model, placement, placer.selected))
+    return replace(plan, notes=notes)
 
 
 class _Placer:
@@ -52,20 +61,19 @@ class _Placer:
         variables: Mapping[str, str],
     ) -> None:
         self.selected = select_devices(devices, placement)
-        self._layer_devices = assign_layers(model.layer_count, self.selected, placement)
+        self.layer_devices = assign_layers(model.layer_count, self.selected, placement)
         self._overrides = Overrides(placement, devices)
         self._limits = {device.name: limits_of(device, variables) for device in self.selected}
         self._placement = placement
         self._cpu = cpu if placement.repack else CpuFeatures.NONE
-        experts_used = model.metadata.get(f"{model.architecture}.expert_used_count")
-        self._experts_used = experts_used if isinstance(experts_used, int) else 1
+        self._experts_used = number(model, "expert_used_count") or 1
         self._refused: defaultdict[tuple[str, str], list[Tensor]] = defaultdict(list)
 
     def destination_of(self, weight: Weight) -> Destination:
         if override := self._overrides.first_match(weight.tensor.name):
             device = self._overrides.device_of(override)
             return Destination(BufferKind.DEVICE, device) if device else self._on_host(weight)
-        device = None if weight.layer is None else self._layer_devices[weight.layer]
+        device = None if weight.layer is None else self.layer_devices[weight.layer]
         if device is None:
             return self._on_host(weight)
         if reason := self._refusal(weight, device):

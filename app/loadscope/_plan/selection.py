@@ -32,7 +32,7 @@ def select_devices(devices: Sequence[Device], placement: Placement) -> tuple[Dev
 
 def find_device(devices: Sequence[Device], name: str, flag: str) -> Device:
     for device in devices:
-        if device.name.casefold() == name.casefold():
+        if device.name == name:
             return device
     listing = ", ".join(f"{device.name} ({device.description})" for device in devices)
     raise InputError(
