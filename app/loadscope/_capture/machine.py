@@ -34,6 +34,7 @@ class GpuCard(Value, frozen=True):
     resizable_bar: bool | None = None
     bar_bytes: int | None = None
     capacity_bytes: int | None = None  # the vendor's figure
+    shared_capacity_bytes: int | None = None  # the system memory that it may use
 
 
 class Machine(Line, frozen=True, tag="machine"):

@@ -1,0 +1,1 @@
+"""Sources that the Linux kernel offers in /proc and /sys."""

@@ -1,0 +1,1 @@
+"""Sources that Windows offers through its DLLs."""
