@@ -15,6 +15,8 @@ def prefix():
 
 
 def bin_folder():
+    if os.environ.get(PREFIX_VARIABLE) == "none":
+        pytest.skip("llama.cpp needs micromamba or conda to install")
     folder = prefix() / "bin"
     if not folder.is_dir():
         if sys.platform == "win32":

@@ -1,0 +1,100 @@
+"""The load's threads, and what each of them is doing."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+from enum import IntEnum
+
+from loadscope._engine.context import Context, StoppedError
+from loadscope._engine.failures import failure_from
+
+
+class Activity(IntEnum):
+    IDLE = 0
+    QUEUED = 1  # waiting for another thread's allocation
+    ALLOCATING = 2
+    READING = 3
+    COPYING = 4
+    GPU = 5  # in the driver, or waiting for the device
+
+
+class Worker:
+    """One thread's stopwatch. That thread writes it; the watchdog and the time split read it."""
+
+    __slots__ = (
+        "_cpu_since_s",
+        "activity",
+        "call",
+        "context",
+        "device",
+        "read_cpu_s",
+        "since_s",
+        "tensor",
+        "totals_s",
+    )
+
+    def __init__(self, context: Context, device: str | None) -> None:
+        self.context = context
+        self.device = device
+        self.tensor: str | None = None
+        self.call = ""
+        self.activity = Activity.IDLE
+        self.since_s = time.perf_counter()
+        self._cpu_since_s = 0.0
+        self.reset_totals()
+
+    def reset_totals(self) -> None:
+        self.totals_s = [0.0] * len(Activity)
+        self.read_cpu_s = 0.0  # the rest of a read's time is spent waiting for the drive
+
+    def begin(self, activity: Activity, call: str = "") -> None:
+        now_s = time.perf_counter()
+        self.totals_s[self.activity] += now_s - self.since_s
+        if self.activity is Activity.READING:
+            self.read_cpu_s += time.thread_time() - self._cpu_since_s
+        if activity is Activity.READING:
+            self._cpu_since_s = time.thread_time()
+        self.since_s, self.activity, self.call = now_s, activity, call
+
+
+Task = Callable[[Worker], None]
+
+
+class Crew:
+    """Starts threads whose errors stop the whole load."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self.workers: list[Worker] = []
+
+    def start(self, name: str, device: str | None, task: Task) -> threading.Thread:
+        worker = Worker(self._context, device)
+        self.workers.append(worker)
+        thread = threading.Thread(target=self._run, args=(task, worker), name=name, daemon=True)
+        thread.start()
+        return thread
+
+    def run_all(self, tasks: Iterable[tuple[str, str | None, Task]]) -> None:
+        """Run (name, device, task) side by side, and raise StoppedError if the load has stopped.
+
+        The joins need no time limit: the watchdog ends the process if a thread is stuck.
+        """
+        threads = []
+        try:
+            for task in tasks:
+                threads.append(self.start(*task))
+        except RuntimeError as error:  # the system has no more threads to give
+            self._context.stop(failure_from(error, None, None))
+        for thread in threads:
+            thread.join()
+        self._context.check()
+
+    def _run(self, task: Task, worker: Worker) -> None:
+        try:
+            task(worker)
+        except StoppedError:
+            pass
+        except Exception as error:
+            self._context.stop(failure_from(error, worker.device, worker.tensor))
+        finally:
+            worker.begin(Activity.IDLE)

@@ -1,0 +1,50 @@
+"""Ordinary RAM, by address."""
+
+import ctypes
+from typing import Self
+
+from loadscope._base.units import format_bytes
+from loadscope._capture.records import FailureKind, Use
+from loadscope._engine.context import Context
+from loadscope._engine.failures import CallError, spell_os_error
+from loadscope._engine.native import system
+
+
+def allocate_host(size_bytes: int) -> int:
+    try:
+        return system.allocate(size_bytes)
+    except OSError as error:
+        call = f"allocating {format_bytes(size_bytes)}"
+        raise CallError(FailureKind.OUT_OF_HOST_MEMORY, call, spell_os_error(error)) from error
+
+
+def view(address: int, size_bytes: int) -> memoryview:
+    return memoryview((ctypes.c_ubyte * size_bytes).from_address(address)).cast("B")
+
+
+class Scratch:
+    """One thread's page-aligned temporary. It grows on demand, and keeps nothing when it does."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._address = 0
+        self._size_bytes = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def reserve(self, size_bytes: int, tensor: int | None = None) -> int:
+        if size_bytes > self._size_bytes:
+            self.release()
+            self._address, self._size_bytes = allocate_host(size_bytes), size_bytes
+            self._context.hold(Use.SCRATCH, None, size_bytes, tensor=tensor)
+        return self._address
+
+    def release(self) -> None:
+        if self._size_bytes:
+            system.free(self._address, self._size_bytes)
+            self._context.hold(Use.SCRATCH, None, -self._size_bytes)
+            self._size_bytes = 0

@@ -1,0 +1,127 @@
+"""The timed load: opens, allocates and fills every buffer as its schedule says."""
+
+import sys
+from functools import partial
+from typing import Self
+
+from loadscope._base.units import MIB
+from loadscope._capture.records import Phase
+from loadscope._engine.context import Context
+from loadscope._engine.crew import Activity, Crew, Task, Worker
+from loadscope._engine.destination import Destination
+from loadscope._engine.gpus import Gpus
+from loadscope._engine.lane import Lane
+from loadscope._engine.ledger import Ledger
+from loadscope._engine.ram_guard import RamGuard
+from loadscope._engine.schedule import Schedule
+from loadscope._engine.source import Source
+from loadscope._plan.options import LoadMode
+from loadscope._plan.plan import BufferKind, Plan
+
+_PREFETCH_STEP_BYTES = 64 * MIB
+_UNMAPS = sys.platform != "win32"
+
+
+class Pipeline:
+    """Owns the loaded model until it is closed."""
+
+    def __init__(
+        self, plan: Plan, schedule: Schedule, context: Context, ledger: Ledger, guard: RamGuard
+    ) -> None:
+        self._schedule = schedule
+        self._context = context
+        self._ledger = ledger
+        self.lanes: dict[str, Lane] = {}
+        number = 0
+        for buffer in plan.buffers:
+            destination = Destination(buffer, schedule, context, guard)
+            self.lanes[buffer.name] = Lane(buffer, number, schedule, destination, ledger)
+            number += len(buffer.tensors)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._context.enter(Phase.UNLOAD)
+        for lane in self.lanes.values():
+            lane.release_readers()
+            lane.destination.close()
+
+    def load(self, source: Source, gpus: Gpus, crew: Crew, worker: Worker) -> None:
+        """Returns as soon as the last byte has landed."""
+        stages = [[self.lanes[name] for name in stage] for stage in self._schedule.stages]
+        if self._schedule.follows_llama:
+            self._prepare_as_llama(source, gpus, worker)
+            stages = [stage for stage in stages if stage[0].buffer.kind is not BufferKind.MAPPED]
+        for index, stage in enumerate(stages):
+            crew.run_all(self._tasks(stage, source, gpus))
+            if index + 1 < len(stages):
+                for lane in stage:
+                    lane.release_readers()
+
+    def tidy(self, source: Source) -> None:
+        """Give back what only the loading needed."""
+        for lane in self.lanes.values():
+            lane.release_readers()
+        # On Windows llama.cpp cannot unmap part of a file, and so keeps all of it.
+        if self._schedule.follows_llama and source.mode is LoadMode.MMAP and _UNMAPS:
+            self._unmap_as_llama(source)
+
+    def _tasks(
+        self, stage: list[Lane], source: Source, gpus: Gpus
+    ) -> list[tuple[str, str | None, Task]]:
+        tasks: list[tuple[str, str | None, Task]] = []
+        if not self._schedule.follows_llama:
+            # Devices first: opening one takes longest, and the rest can start meanwhile.
+            for lane in sorted(stage, key=lambda each: not each.device_name):
+                tasks.append((f"{lane.buffer.name} allocator", None, partial(lane.allocate, gpus)))
+        has_device = any(lane.device_name for lane in stage)
+        for lane in stage:
+            tasks += lane.reading_tasks(
+                source, starts_upload=bool(lane.device_name) or not has_device
+            )
+        return tasks
+
+    def _prepare_as_llama(self, source: Source, gpus: Gpus, worker: Worker) -> None:
+        for lane in self.lanes.values():
+            lane.destination.open(gpus, worker)
+        worker.device = None
+        if source.mode is LoadMode.MMAP:
+            self._context.enter(Phase.PREFETCH)
+            self._prefetch(source, worker)
+        self._context.enter(Phase.ALLOCATE)
+        for lane in self.lanes.values():
+            lane.allocate(gpus, worker)
+
+    def _prefetch(self, source: Source, worker: Worker) -> None:
+        """Every page of every file. A tensor that stays mapped lands as the prefetch passes it."""
+        fetched_bytes = [0] * len(source.shards)
+
+        def fetch_up_to(shard: int, end_bytes: int) -> None:
+            for start in range(fetched_bytes[shard], end_bytes, _PREFETCH_STEP_BYTES):
+                self._context.check()
+                worker.begin(Activity.READING)
+                source.prefetch(shard, start, min(_PREFETCH_STEP_BYTES, end_bytes - start))
+            fetched_bytes[shard] = max(fetched_bytes[shard], end_bytes)
+
+        for lane in self._mapped_lanes():
+            for chunk in lane.chunks:
+                fetch_up_to(chunk.shard, chunk.offset_bytes)
+                start_s = self._context.now_s()
+                fetch_up_to(chunk.shard, chunk.offset_bytes + chunk.size_bytes)
+                self._ledger.landed(lane.buffer.name, chunk, start_s)
+        for index, shard in enumerate(source.shards):
+            fetch_up_to(index, shard.size_bytes)
+        worker.begin(Activity.IDLE)
+
+    def _unmap_as_llama(self, source: Source) -> None:
+        """It keeps, of each file, all from the first host tensor to the last."""
+        for index, shard in enumerate(source.shards):
+            kept = [c for lane in self._mapped_lanes() for c in lane.chunks if c.shard == index]
+            start_bytes = kept[0].offset_bytes if kept else 0
+            end_bytes = kept[-1].offset_bytes + kept[-1].size_bytes if kept else 0
+            source.drop(index, 0, start_bytes)
+            source.drop(index, end_bytes, shard.size_bytes - end_bytes)
+
+    def _mapped_lanes(self) -> list[Lane]:
+        return [lane for lane in self.lanes.values() if lane.buffer.kind is BufferKind.MAPPED]

@@ -1,0 +1,202 @@
+"""The two loaders, as settings of one pipeline. Pure."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from loadscope._base.units import MIB
+from loadscope._capture.machine import DriveKind
+from loadscope._engine.memory_types import MemoryWishes
+from loadscope._plan.device import Device
+from loadscope._plan.options import Loader, LoadMode, LoadSettings, RepackOrder, Route
+from loadscope._plan.plan import Buffer, BufferKind, Plan
+
+CHUNK_BYTES = 4 * MIB
+_BLOCK_BYTES = 256 * MIB  # small, so that copying starts early; large enough to allocate quickly
+_MAX_READERS = 8
+_HOST_READERS_BESIDE_A_DEVICE = 4
+_MIN_READERS_FROM_DISK = 4  # these wait more than they work, so cores do not limit them
+_SEQUENTIAL_READERS = {DriveKind.SPINNING: 1, DriveKind.NETWORK: 2}
+_LLAMA_SLOTS = 4
+_LLAMA_SLOT_BYTES = MIB
+_LLAMA_DIRECT_SLOT_BYTES = 64 * MIB
+
+
+class Order(Enum):
+    FILE = auto()
+    CREATION = auto()
+    LARGEST_FIRST = auto()
+
+
+class Temporary(Enum):
+    """Whether a chunk passes through a buffer of its own on its way."""
+
+    NONE = auto()
+    KEPT = auto()  # it only grows
+    FREED = auto()  # after each chunk
+
+
+@dataclass(frozen=True, slots=True)
+class Style:
+    """How one buffer is filled."""
+
+    order: Order
+    chunk_bytes: int | None  # None: whole tensors
+    block_bytes: int | None
+    coalesce: bool = False  # a chunk may span tensors
+    readers: int = 1
+    slots: int = 1  # for each reader; with one, every copy is waited for
+    direct: bool = False  # write into device memory, where that is mapped
+    temporary: Temporary = Temporary.NONE
+    fallback: "Style | None" = None  # if the ring cannot be allocated
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    stages: tuple[tuple[str, ...], ...]  # buffer names; those of one stage fill at the same time
+    styles: Mapping[str, Style]
+    wishes: MemoryWishes
+    follows_llama: bool  # prefetch a mapping and keep its pages; allocate everything first
+    transfer_queue: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Surroundings:
+    cores: int
+    drive: DriveKind
+    cached: bool
+    variables: Mapping[str, str]
+
+
+def make_schedule(plan: Plan, settings: LoadSettings, around: Surroundings) -> Schedule:
+    if settings.loader is Loader.LLAMA_CPP:
+        return _llama_schedule(plan, settings, around.variables)
+    return _tuned_schedule(plan, settings, around)
+
+
+def drive_readers(drive: DriveKind) -> int:
+    """How many reads at a time get the most from a drive."""
+    return _SEQUENTIAL_READERS.get(drive, _MAX_READERS)
+
+
+def _tuned_schedule(plan: Plan, settings: LoadSettings, around: Surroundings) -> Schedule:
+    from_disk = not around.cached or settings.placement.load_mode is LoadMode.DIO
+    sequential_readers = _SEQUENTIAL_READERS.get(around.drive) if from_disk else None
+    devices = {device.name: device for device in plan.devices}
+    device_count = sum(buffer.kind is BufferKind.DEVICE for buffer in plan.buffers)
+    total_readers = min(max(around.cores, _MIN_READERS_FROM_DISK if from_disk else 1), _MAX_READERS)
+
+    def style_for(buffer: Buffer) -> Style:
+        if buffer.kind is BufferKind.REPACK and settings.repack_order is not RepackOrder.AUTO:
+            return _whole_tensor_style(buffer, settings.repack_order)
+        on_device = buffer.kind is BufferKind.DEVICE
+        if on_device:
+            readers = max(total_readers // device_count, min(total_readers, 2))
+        elif device_count:
+            readers = min(total_readers, _HOST_READERS_BESIDE_A_DEVICE)
+        else:
+            readers = total_readers
+        return Style(
+            Order.FILE,
+            settings.chunk_bytes or CHUNK_BYTES,
+            min(buffer.block_bytes or _BLOCK_BYTES, _BLOCK_BYTES),
+            coalesce=buffer.kind is not BufferKind.REPACK,
+            readers=settings.readers or sequential_readers or readers,
+            slots=2 if settings.async_uploads else 1,
+            direct=on_device and _writes_directly(devices[buffer.name], settings),
+        )
+
+    in_turn = _load_order(plan, settings.repack_order)
+    if settings.repack_order is not RepackOrder.AUTO and _repacks(plan):
+        stages = in_turn
+    elif sequential_readers:
+        by_position = sorted(plan.buffers, key=_position_in_file)
+        stages = tuple((buffer.name,) for buffer in by_position)
+    else:
+        stages = (tuple(buffer.name for buffer in plan.buffers),)
+    return Schedule(
+        stages,
+        {buffer.name: style_for(buffer) for buffer in plan.buffers},
+        MemoryWishes(settings.host_visible_vidmem, settings.sysmem_fallback),
+        follows_llama=False,
+        transfer_queue=True,
+    )
+
+
+def _writes_directly(device: Device, settings: LoadSettings) -> bool:
+    # A drive cannot be trusted to write into video memory: NVIDIA's answers "Bad address".
+    if not settings.host_visible_vidmem or settings.placement.load_mode is LoadMode.DIO:
+        return False
+    return settings.route is not Route.STAGED
+
+
+def _llama_schedule(plan: Plan, settings: LoadSettings, variables: Mapping[str, str]) -> Schedule:
+    mode = settings.placement.load_mode
+    devices = {device.name: device for device in plan.devices}
+    # Under mmap the order is always the old one, and the mapping takes the temporary's place.
+    repack_order = RepackOrder.FILE if mode is LoadMode.MMAP else settings.repack_order
+
+    def style_for(buffer: Buffer) -> Style:
+        blocking = _whole_tensor_style(buffer, repack_order)
+        if buffer.kind is BufferKind.MAPPED:
+            return Style(Order.FILE, CHUNK_BYTES, None, coalesce=True)
+        if mode is LoadMode.MMAP:
+            return replace(blocking, temporary=Temporary.NONE)
+        if buffer.kind in (BufferKind.HOST, BufferKind.PINNED):
+            through = Temporary.FREED if mode is LoadMode.DIO else Temporary.NONE
+            return replace(blocking, temporary=through)
+        on_device = buffer.kind is BufferKind.DEVICE
+        if not (
+            on_device and settings.async_uploads and devices[buffer.name].has_timeline_semaphores
+        ):
+            return blocking
+        slot_bytes = _LLAMA_DIRECT_SLOT_BYTES if mode is LoadMode.DIO else _LLAMA_SLOT_BYTES
+        return Style(
+            blocking.order,
+            settings.chunk_bytes or slot_bytes,
+            buffer.block_bytes,
+            slots=_LLAMA_SLOTS,
+            fallback=blocking,
+        )
+
+    # llama.cpp asks only whether a variable is set, so "=0" switches it on too.
+    wishes = MemoryWishes(
+        settings.host_visible_vidmem and "GGML_VK_DISABLE_HOST_VISIBLE_VIDMEM" not in variables,
+        settings.sysmem_fallback or "GGML_VK_ALLOW_SYSMEM_FALLBACK" in variables,
+        prefer_host="GGML_VK_PREFER_HOST_MEMORY" in variables,
+    )
+    return Schedule(
+        _load_order(plan, repack_order),
+        {buffer.name: style_for(buffer) for buffer in plan.buffers},
+        wishes,
+        follows_llama=True,
+        transfer_queue="GGML_VK_ASYNC_USE_TRANSFER_QUEUE" in variables,
+    )
+
+
+def _whole_tensor_style(buffer: Buffer, repack_order: RepackOrder) -> Style:
+    largest_first = repack_order is RepackOrder.LARGEST_FIRST
+    return Style(
+        Order.LARGEST_FIRST if largest_first else Order.CREATION,
+        None,
+        buffer.block_bytes,
+        direct=True,
+        temporary=Temporary.FREED if largest_first else Temporary.KEPT,
+    )
+
+
+def _load_order(plan: Plan, repack_order: RepackOrder) -> tuple[tuple[str, ...], ...]:
+    buffers = list(plan.buffers)
+    if repack_order is RepackOrder.LARGEST_FIRST:
+        # Those that need a temporary go while the rest of the model is not yet in RAM.
+        buffers.sort(key=lambda buffer: buffer.kind not in (BufferKind.REPACK, BufferKind.DEVICE))
+    return tuple((buffer.name,) for buffer in buffers)
+
+
+def _repacks(plan: Plan) -> bool:
+    return any(buffer.kind is BufferKind.REPACK for buffer in plan.buffers)
+
+
+def _position_in_file(buffer: Buffer) -> tuple[int, int]:
+    places = ((placed.tensor.shard, placed.tensor.offset_bytes) for placed in buffer.tensors)
+    return min(places, default=(0, 0))

@@ -1,0 +1,219 @@
+"""A run from start to end: baseline, load, hold, verify, ceilings, unload.
+
+A conductor thread goes through those steps. The main thread makes no call that can hang: it passes
+on progress, watches for stalls and low RAM, and can report the outcome without the conductor.
+"""
+
+import os
+import threading
+from contextlib import ExitStack
+
+from loadscope._capture.machine import DriveKind, Machine
+from loadscope._capture.records import Ceiling, FailureKind, ModeUsed, Outcome, Phase, Status
+from loadscope._engine.ceilings import measure_drive, measure_link
+from loadscope._engine.context import Context, StoppedError
+from loadscope._engine.crew import Activity, Crew, Worker
+from loadscope._engine.failures import CallError, failure_from
+from loadscope._engine.gpus import Gpus
+from loadscope._engine.job import Job
+from loadscope._engine.ledger import Ledger
+from loadscope._engine.pipeline import Pipeline
+from loadscope._engine.preparation import prepare_cache, prepare_repack
+from loadscope._engine.ram_guard import RamGuard
+from loadscope._engine.schedule import Surroundings, drive_readers, make_schedule
+from loadscope._engine.source import Source
+from loadscope._engine.time_split import split_time
+from loadscope._engine.verify import verify
+from loadscope._engine.watchdog import look_for_stalls
+from loadscope._probes.machine import describe_machine
+from loadscope._probes.monitor import Monitor
+from loadscope._probes.process import read_own_memory
+from loadscope._probes.system import usable_cores
+
+BASELINE_S = 0.3
+HOLD_S = 0.3
+_TICK_S = 0.025
+_WIND_DOWN_S = 0.5  # what a stopped load gets to free its memory, before the process just ends
+_MAX_VERIFIERS = 8
+_DISK_SHARE_THAT_COUNTS = 0.01
+
+
+def run_job(job: Job, context: Context) -> None:
+    script = _Script(job, context)
+    conductor = script.crew.start("conductor", None, script.conduct)
+    while conductor.is_alive():
+        conductor.join(_TICK_S)
+        script.supervise()
+        if context.stopped_s is not None and context.now_s() > context.stopped_s + _WIND_DOWN_S:
+            break
+    script.report()
+
+
+class _Script:
+    def __init__(self, job: Job, context: Context) -> None:
+        self._job = job
+        self._context = context
+        self.crew = Crew(context)
+        self._ledger = Ledger(context)
+        self._lock = threading.Lock()  # over the ledger's flush and the report
+        self._guard: RamGuard | None = None  # set while the load runs
+        self._seconds: float | None = None
+        self._peak_rss_bytes: int | None = None
+        self._verified: bool | None = None
+        self._reported = False
+
+    def conduct(self, worker: Worker) -> None:
+        job, context = self._job, self._context
+        machine = describe_machine(job.plan.devices, job.shards[0].path)
+        context.emit(machine)
+        around = Surroundings(
+            usable_cores(),
+            machine.drive.kind if machine.drive else DriveKind.UNKNOWN,
+            prepare_cache(job, context),
+            os.environ,
+        )
+        prepare_repack(job.plan, context)
+        guard = RamGuard(_usable_ram_bytes(machine), enabled=job.settings.ram_guard)
+        schedule = make_schedule(job.plan, job.settings, around)
+        pipeline = Pipeline(job.plan, schedule, context, self._ledger, guard)
+        with ExitStack() as handles:
+            worker.begin(Activity.GPU, "vkCreateInstance")
+            gpus = handles.enter_context(Gpus(job.plan.devices))
+            worker.begin(Activity.IDLE)
+            self._start_monitor(gpus, handles)
+            handles.callback(gpus.close_devices)
+            self._pause(BASELINE_S)
+            try:
+                self._load_and_hold(pipeline, gpus, guard, around, handles, worker)
+            except StoppedError:
+                pass
+            except Exception as error:
+                context.stop(failure_from(error, worker.device, worker.tensor))
+            # Before the memory is freed, which a broken driver may never finish.
+            self.report()
+            if job.settings.keep_resident and not context.stopping.is_set():
+                context.enter(Phase.RESIDENT)
+                context.stopping.wait()
+            worker.begin(Activity.GPU, "vkFreeMemory")
+
+    def supervise(self) -> None:
+        with self._lock:
+            self._ledger.flush()
+        look_for_stalls(self.crew.workers, self._context)
+        if guard := self._guard:
+            try:
+                guard.look_ahead(self._job.plan.tensor_bytes - self._ledger.total_bytes)
+            except CallError as error:
+                chunk = self._ledger.in_flight
+                tensor = chunk.spots[0].tensor.name if chunk else None
+                self._context.stop(failure_from(error, None, tensor))
+
+    def report(self) -> None:
+        """Emit the outcome, unless that has been done."""
+        context = self._context
+        with self._lock:
+            if self._reported:
+                return
+            self._reported = True
+            self._ledger.flush()
+        failure, start_s = context.failure, context.phase_starts_s.get(Phase.OPEN)
+        status, seconds = Status.OK, self._seconds
+        if context.stopped_s is not None:
+            status = Status.FAILED if failure else Status.CANCELLED
+            if seconds is None and start_s is not None:
+                seconds = round(max(0.0, context.stopped_s - start_s), 6)
+        mismatch = failure is not None and failure.kind is FailureKind.MISMATCH
+        context.emit(
+            Outcome(
+                context.stamp_s(),
+                status,
+                failure,
+                seconds,
+                self._ledger.total_bytes,
+                self._peak_rss_bytes or read_own_memory().peak_rss_bytes,
+                False if mismatch else self._verified,
+            )
+        )
+
+    def _start_monitor(self, gpus: Gpus, handles: ExitStack) -> None:
+        context, pids = self._context, (os.getpid(),)
+        monitor = Monitor(
+            clock=context.stamp_s,
+            emit=context.emit,
+            devices=self._job.plan.devices,
+            pids=lambda: pids,
+            heaps=gpus.heap_readers(),
+        )
+        context.restart_clock()
+        context.enter(Phase.BASELINE)
+        if self._job.settings.monitor:
+            handles.enter_context(monitor)
+
+    def _load_and_hold(
+        self,
+        pipeline: Pipeline,
+        gpus: Gpus,
+        guard: RamGuard,
+        around: Surroundings,
+        handles: ExitStack,
+        worker: Worker,
+    ) -> None:
+        job, context = self._job, self._context
+        disk_before_bytes = read_own_memory().disk_read_bytes
+        self._guard = guard
+        context.enter(Phase.OPEN)
+        source = handles.enter_context(
+            Source(job.shards, job.settings.placement.load_mode, context)
+        )
+        context.emit(ModeUsed(context.stamp_s(), source.mode))
+        handles.enter_context(pipeline).load(source, gpus, self.crew, worker)
+        context.enter(Phase.HOLD)
+        self._guard = None
+        source.check_unchanged()
+        self._close_the_books(pipeline, disk_before_bytes, worker)
+        pipeline.tidy(source)
+        self._pause(HOLD_S)
+        if job.settings.verify:
+            context.enter(Phase.VERIFY)
+            verify(pipeline.lanes.values(), source, self.crew, min(around.cores, _MAX_VERIFIERS))
+            self._verified = True
+        if job.settings.measure_ceilings:
+            context.enter(Phase.CEILINGS)
+            self._measure_ceilings(pipeline, around, worker)
+
+    def _close_the_books(
+        self, pipeline: Pipeline, disk_before_bytes: int | None, worker: Worker
+    ) -> None:
+        starts_s = self._context.phase_starts_s
+        self._seconds = round(starts_s[Phase.HOLD] - starts_s[Phase.OPEN], 6)
+        memory = read_own_memory()
+        self._peak_rss_bytes = memory.peak_rss_bytes
+        used_disk = True
+        if memory.disk_read_bytes is not None and disk_before_bytes is not None:
+            threshold_bytes = self._job.plan.tensor_bytes * _DISK_SHARE_THAT_COUNTS
+            used_disk = memory.disk_read_bytes - disk_before_bytes > threshold_bytes
+        readers = [each for lane in pipeline.lanes.values() for each in lane.workers]
+        self._context.emit(
+            split_time(starts_s, starts_s[Phase.HOLD], worker, readers, used_disk=used_disk)
+        )
+
+    def _measure_ceilings(self, pipeline: Pipeline, around: Surroundings, worker: Worker) -> None:
+        for lane in pipeline.lanes.values():
+            if lane.device_name and lane.destination.device:
+                self._context.emit(measure_link(lane.destination.device, worker))
+        worker.begin(Activity.IDLE)
+        worker.device = None
+        if around.drive is DriveKind.MEMORY:
+            self._context.emit(Ceiling(None, None, "the model is on a RAM disk"))
+        else:
+            self._context.emit(
+                measure_drive(self._job.shards, drive_readers(around.drive), self.crew)
+            )
+
+    def _pause(self, seconds: float) -> None:
+        self._context.stopping.wait(seconds)
+        self._context.check()
+
+
+def _usable_ram_bytes(machine: Machine) -> int | None:
+    return min(filter(None, (machine.ram_bytes, machine.memory_limit_bytes)), default=None)

@@ -1,0 +1,83 @@
+"""The FFI boundary: the `vulkan` package's raw `lib` and `ffi`, and Vulkan's errors as exceptions.
+
+The package's own wrappers cost ten times as much per call, and let nested arrays dangle.
+"""
+
+import re
+from functools import cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+Handle = Any  # a cffi pointer or structure
+
+SUCCESS = 0
+
+_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z0-9])|(?<=[A-Z0-9])(?=[A-Z][a-z])")
+
+
+class NoLoaderError(Exception):
+    """The system has no Vulkan loader library."""
+
+
+class VulkanError(Exception):
+    def __init__(self, call: str, error: str) -> None:
+        super().__init__(f"{call} returned {error}")
+        self.call = call
+        self.error = error
+
+    @property
+    def is_out_of_memory(self) -> bool:
+        return self.error.startswith("VK_ERROR_OUT_OF_") or self.error.endswith("MAP_FAILED")
+
+
+class Api:
+    def __init__(self) -> None:
+        try:
+            # Imported late, since the import itself fails on a machine without the loader.
+            import vulkan
+        except OSError as error:
+            raise NoLoaderError from error
+        self.ffi: Any = vulkan.ffi
+        self.lib: Any = vulkan.lib
+        self._pointed_at: WeakKeyDictionary[Handle, object] = WeakKeyDictionary()
+
+    def struct(self, name: str, **fields: object) -> Handle:
+        """A structure with its sType filled in, which keeps alive what it points at."""
+        constant = f"VK_STRUCTURE_TYPE_{_WORD_BREAK.sub('_', name[2:]).upper()}"
+        struct = self.ffi.new(f"{name} *", {"sType": getattr(self.lib, constant), **fields})
+        self._pointed_at[struct] = fields
+        return struct
+
+    def check(self, call: str, result: int) -> None:
+        if result < 0:
+            names = self.ffi.typeof("VkResult").elements
+            raise VulkanError(call, names.get(result, f"VkResult {result}"))
+
+    def call(self, name: str, *arguments: object) -> None:
+        self.check(name, getattr(self.lib, name)(*arguments) or SUCCESS)
+
+    def create(self, name: str, handle_type: str, *arguments: object) -> Handle:
+        """Call one of the functions that end in (allocator, handle to fill)."""
+        handle = self.ffi.new(f"{handle_type} *")
+        self.call(name, *arguments, self.ffi.NULL, handle)
+        return handle[0]
+
+    def enumerate(self, name: str, item_type: str, *arguments: object) -> Handle:
+        """Call one of the functions that end in (count, array to fill)."""
+        count = self.ffi.new("uint32_t *")
+        self.call(name, *arguments, count, self.ffi.NULL)
+        items = self.ffi.new(f"{item_type}[]", count[0])
+        self.call(name, *arguments, count, items)
+        return items
+
+    def text(self, characters: Handle) -> str:
+        return str(self.ffi.string(characters).decode(errors="replace"))
+
+
+@cache
+def api() -> Api:
+    return Api()
+
+
+def version(major: int, minor: int) -> int:
+    return major << 22 | minor << 12

@@ -1,0 +1,129 @@
+"""An opened device: its queues and its memory."""
+
+import itertools
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from loadscope._engine.memory_types import Candidate
+from loadscope._engine.vk.api import Handle, VulkanError, api
+from loadscope._engine.vk.physical import PhysicalDevice, QueueFamily
+from loadscope._plan.device import Device
+
+_TRANSFER_AND_STORAGE_USAGE = 0x1 | 0x2 | 0x20
+_MAX_QUEUES = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Queue:
+    handle: Handle
+    lock: threading.Lock  # Vulkan leaves it to us to keep submits apart
+
+
+@dataclass(frozen=True, slots=True)
+class Allocation:
+    """A buffer with memory of its own."""
+
+    buffer: Handle
+    memory: Handle
+    size_bytes: int
+    candidate: Candidate
+    address: int | None  # where it is mapped
+
+
+class LogicalDevice:
+    """Safe to use from any thread."""
+
+    def __init__(self, physical: PhysicalDevice, facts: Device, *, transfer_queue: bool) -> None:
+        family = (transfer_queue and physical.transfer_family) or physical.compute_family
+        assert family, "only usable devices are listed"
+        self.facts = facts
+        self.family: QueueFamily = family
+        vk = api()
+        count = min(family.count, _MAX_QUEUES) if transfer_queue else 1
+        queues = vk.struct(
+            "VkDeviceQueueCreateInfo",
+            queueFamilyIndex=family.index,
+            queueCount=count,
+            pQueuePriorities=vk.ffi.new("float[]", [1.0] * count),
+        )
+        timeline = vk.struct("VkPhysicalDeviceTimelineSemaphoreFeatures", timelineSemaphore=1)
+        info = vk.struct(
+            "VkDeviceCreateInfo",
+            pNext=timeline if facts.has_timeline_semaphores else vk.ffi.NULL,
+            queueCreateInfoCount=1,
+            pQueueCreateInfos=queues,
+        )
+        self.handle = vk.create("vkCreateDevice", "VkDevice", physical.handle, info)
+        self._queues = itertools.cycle([self._queue(index) for index in range(count)])
+
+    def close(self) -> None:
+        api().lib.vkDestroyDevice(self.handle, api().ffi.NULL)
+
+    def next_queue(self) -> Queue:
+        return next(self._queues)
+
+    def allocate(
+        self, size_bytes: int, candidates: Sequence[Candidate], *, mapped: bool
+    ) -> Allocation:
+        """Take the first candidate with room. `mapped` maps it, if it is host-visible."""
+        vk = api()
+        info = vk.struct("VkBufferCreateInfo", size=size_bytes, usage=_TRANSFER_AND_STORAGE_USAGE)
+        with ExitStack() as undo:
+            buffer = vk.create("vkCreateBuffer", "VkBuffer", self.handle, info)
+            undo.callback(vk.lib.vkDestroyBuffer, self.handle, buffer, vk.ffi.NULL)
+            needs = vk.ffi.new("VkMemoryRequirements *")
+            vk.lib.vkGetBufferMemoryRequirements(self.handle, buffer, needs)
+            allowed = [each for each in candidates if needs.memoryTypeBits >> each.index & 1]
+            candidate, memory, address = _first_with_room(
+                allowed, lambda each: self._memory(needs.size, each, mapped)
+            )
+            undo.callback(vk.lib.vkFreeMemory, self.handle, memory, vk.ffi.NULL)
+            vk.call("vkBindBufferMemory", self.handle, buffer, memory, 0)
+            undo.pop_all()
+        return Allocation(buffer, memory, size_bytes, candidate, address)
+
+    def free(self, allocation: Allocation) -> None:
+        vk = api()
+        vk.lib.vkDestroyBuffer(self.handle, allocation.buffer, vk.ffi.NULL)
+        vk.lib.vkFreeMemory(self.handle, allocation.memory, vk.ffi.NULL)
+
+    def _queue(self, index: int) -> Queue:
+        handle = api().ffi.new("VkQueue *")
+        api().lib.vkGetDeviceQueue(self.handle, self.family.index, index, handle)
+        return Queue(handle[0], threading.Lock())
+
+    def _memory(self, size_bytes: int, candidate: Candidate, mapped: bool) -> "_Memory":
+        vk = api()
+        info = vk.struct(
+            "VkMemoryAllocateInfo", allocationSize=size_bytes, memoryTypeIndex=candidate.index
+        )
+        memory = vk.create("vkAllocateMemory", "VkDeviceMemory", self.handle, info)
+        if not (mapped and candidate.host_visible):
+            return candidate, memory, None
+        pointer = vk.ffi.new("void **")
+        try:
+            vk.call("vkMapMemory", self.handle, memory, 0, size_bytes, 0, pointer)
+        except VulkanError:
+            vk.lib.vkFreeMemory(self.handle, memory, vk.ffi.NULL)
+            raise
+        return candidate, memory, int(vk.ffi.cast("uintptr_t", pointer[0]))
+
+
+_Memory = tuple[Candidate, Handle, int | None]
+
+
+def _first_with_room(
+    candidates: Sequence[Candidate], attempt: Callable[[Candidate], _Memory]
+) -> _Memory:
+    # With no candidate, no heap is large enough: the driver's answer is known without asking.
+    refusal = VulkanError("vkAllocateMemory", "VK_ERROR_OUT_OF_DEVICE_MEMORY")
+    for candidate in candidates:
+        try:
+            return attempt(candidate)
+        except VulkanError as error:
+            if not error.is_out_of_memory:
+                raise
+            refusal = error
+    raise refusal

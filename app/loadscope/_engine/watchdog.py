@@ -1,0 +1,58 @@
+"""Notices a call that does not return."""
+
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Iterable
+from pathlib import PurePath
+
+from loadscope._capture.records import FailureKind, Topic
+from loadscope._engine.context import Context
+from loadscope._engine.crew import Activity, Worker
+from loadscope._engine.failures import CallError, failure_from
+
+REPORT_AFTER_S = 10.0
+GIVE_UP_AFTER_S = 60.0
+
+
+def look_for_stalls(workers: Iterable[Worker], context: Context) -> None:
+    """Only driver calls can stall. A read may take as long as its drive needs."""
+    for worker in workers:
+        activity, call = worker.activity, worker.call
+        waited_s = time.perf_counter() - worker.since_s
+        if activity is Activity.READING and waited_s > GIVE_UP_AFTER_S:
+            context.note(
+                f"One read has taken over {GIVE_UP_AFTER_S:g} s. The load goes on; if the drive "
+                "or share has stopped answering, cancel it.",
+                warning=True,
+            )
+        elif activity in (Activity.ALLOCATING, Activity.GPU) and waited_s > REPORT_AFTER_S:
+            _report(worker, call, context)
+            if waited_s > GIVE_UP_AFTER_S:
+                error = CallError(FailureKind.STALL, call, f"no answer in {GIVE_UP_AFTER_S:g} s")
+                context.stop(failure_from(error, worker.device, worker.tensor))
+
+
+def _report(worker: Worker, call: str, context: Context) -> None:
+    at = f" at {worker.tensor}" if worker.tensor else ""
+    context.note(
+        f"{worker.device or 'The host'} has not answered {call}{at} for {REPORT_AFTER_S:g} s. "
+        f"Cancel, or the load gives up after {GIVE_UP_AFTER_S:g} s.",
+        Topic.STALL,
+        warning=True,
+        detail=_thread_stacks(),
+    )
+
+
+def _thread_stacks() -> str:
+    frames = sys._current_frames()
+    lines = []
+    for thread in threading.enumerate():
+        if thread.ident in frames:
+            lines.append(f"Thread {thread.name}:")
+            lines += [
+                f"  {PurePath(frame.f_code.co_filename).name}:{line} in {frame.f_code.co_name}"
+                for frame, line in traceback.walk_stack(frames[thread.ident])
+            ]
+    return "\n".join(lines)

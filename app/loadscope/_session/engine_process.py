@@ -1,0 +1,117 @@
+"""The parent's end of the engine process."""
+
+import pickle
+import queue
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import IO, Self
+
+from loadscope._base.children import NO_CONSOLE_WINDOW, module_command
+from loadscope._capture.codec import DamagedLineError, decode
+from loadscope._capture.records import Record
+from loadscope._engine.job import Job
+
+_POLL_S = 0.02
+_KILL_AFTER_S = 0.7  # from a cancel
+_ABANDON_AFTER_S = 0.2  # from a kill: a process stuck in the kernel may outlast even that
+_MAX_PRINTED_LINES = 2000
+_MAX_LINE_BYTES = 4096
+
+
+class EngineProcess:
+    """Raises OSError if it cannot start. It ends by itself if this process dies."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._output: queue.SimpleQueue[Record | str | None] = queue.SimpleQueue()
+        self._process = subprocess.Popen(
+            module_command("loadscope._engine"),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,  # Ctrl-C is for us; we pass it on as a cancel
+            creationflags=NO_CONSOLE_WINDOW,
+        )
+        self._started = threading.Event()
+        self._threads = [
+            self._start(self._read_records, self._process.stdout),
+            self._start(self._read_printed, self._process.stderr),
+        ]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.kill()
+        with suppress(OSError):
+            assert self._process.stdin
+            self._process.stdin.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_ABANDON_AFTER_S)
+        for thread in self._threads:
+            thread.join(_POLL_S)
+
+    def output(self, cancelled: threading.Event) -> Iterator[Record | str]:
+        """Records, and lines that the process printed, until it has ended."""
+        open_pipes, cancelled_at_s = len(self._threads), None
+        while open_pipes:
+            if cancelled.is_set():
+                if cancelled_at_s is None:
+                    cancelled_at_s = time.monotonic()
+                    self._ask_to_stop()
+                overdue_s = time.monotonic() - cancelled_at_s - _KILL_AFTER_S
+                if overdue_s > 0:
+                    self._process.kill()
+                if overdue_s > _ABANDON_AFTER_S and self._output.empty():
+                    return
+            with suppress(queue.Empty):
+                item = self._output.get(timeout=_POLL_S)
+                if item is None:
+                    open_pipes -= 1
+                else:
+                    yield item
+
+    def exit_code(self) -> int | None:
+        with suppress(subprocess.TimeoutExpired):
+            return self._process.wait(1)
+        return None
+
+    def _ask_to_stop(self) -> None:
+        if self._started.is_set():
+            self._send(b"\n")
+        else:  # it holds nothing yet, and would take our byte for part of its job
+            self._process.kill()
+
+    def _send(self, data: bytes) -> None:
+        assert self._process.stdin
+        with suppress(OSError, ValueError):  # it has ended, which `output` reports
+            self._process.stdin.write(data)
+            self._process.stdin.flush()
+
+    def _start(self, read: Callable[[IO[bytes]], None], pipe: IO[bytes] | None) -> threading.Thread:
+        def run() -> None:
+            assert pipe
+            try:
+                with pipe:
+                    read(pipe)
+            finally:
+                self._output.put(None)
+
+        thread = threading.Thread(target=run, name="engine output", daemon=True)
+        thread.start()
+        return thread
+
+    def _read_records(self, pipe: IO[bytes]) -> None:
+        self._send(pickle.dumps(self._job))
+        for line in pipe:
+            self._started.set()
+            with suppress(DamagedLineError):  # half a line, from a crash
+                self._output.put(decode(line))
+
+    def _read_printed(self, pipe: IO[bytes]) -> None:
+        for count, line in enumerate(iter(lambda: pipe.readline(_MAX_LINE_BYTES), b"")):
+            if count < _MAX_PRINTED_LINES and line.strip():
+                self._output.put(line.decode(errors="replace").rstrip())

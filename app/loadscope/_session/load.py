@@ -1,0 +1,64 @@
+"""One load by our own engine, from the parent's side."""
+
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from loadscope._capture.cards import layout_of, model_card, new_header
+from loadscope._capture.records import Note, Outcome, Record, Status
+from loadscope._capture.run import Run
+from loadscope._capture.watching import LogLine
+from loadscope._capture.writer import new_run_path, saved
+from loadscope._engine.job import Job
+from loadscope._model.model import Model
+from loadscope._plan.options import LoadSettings
+from loadscope._plan.plan import Plan
+from loadscope._session.engine_process import EngineProcess
+from loadscope._session.post_mortem import could_not_start, explain_death, outcome_so_far
+
+
+class LoadSession:
+    """A LiveRun. Whatever becomes of the engine, its records include an Outcome."""
+
+    def __init__(
+        self, model: Model, plan: Plan, settings: LoadSettings, path: Path | None = None
+    ) -> None:
+        self._model = model
+        self._plan = plan
+        self._settings = settings
+        self._cancelled = threading.Event()
+        self.path = path or new_run_path()
+
+    def records(self) -> Iterator[Record]:
+        return saved(self._produce(), self.path)
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+
+    def _produce(self) -> Iterator[Record]:
+        opening: list[Record] = [
+            new_header(self._settings.loader, self._settings),
+            model_card(self._model),
+            layout_of(self._plan),
+            *(Note(0.0, text, warning=True) for text in self._model.warnings),
+            *(Note(0.0, text) for text in self._plan.notes),
+        ]
+        run = Run(opening)
+        yield from run.records
+        try:
+            engine = EngineProcess(Job(self._model.shards, self._plan, self._settings))
+        except OSError as error:
+            yield outcome_so_far(run, Status.FAILED, could_not_start(error))
+            return
+        with engine:
+            for item in engine.output(self._cancelled):
+                record = LogLine(run.end_s, item) if isinstance(item, str) else item
+                run.add(record)
+                yield record
+            if run.latest(Outcome):
+                return
+            if self._cancelled.is_set():
+                yield outcome_so_far(run, Status.CANCELLED, None)
+            else:
+                failure = explain_death(run, engine.exit_code(), self._model.shards)
+                yield outcome_so_far(run, Status.FAILED, failure)

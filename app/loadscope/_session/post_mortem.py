@@ -1,0 +1,92 @@
+"""The outcome of a load whose engine did not live to report one."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from loadscope._base.children import describe_exit
+from loadscope._base.units import MIB, format_bytes
+from loadscope._capture.readings import Sample
+from loadscope._capture.records import (
+    Failure,
+    FailureKind,
+    Landed,
+    Outcome,
+    Phase,
+    Status,
+    TensorProgress,
+)
+from loadscope._capture.run import Run
+from loadscope._model.model import Shard
+
+_NEARLY_NO_RAM_BYTES = 512 * MIB
+_UNREADABLE_MAPPING = ("SIGBUS", "exception 0xC0000006")
+
+
+def outcome_so_far(run: Run, status: Status, failure: Failure | None) -> Outcome:
+    start_s, end_s = run.start_of(Phase.OPEN), run.start_of(Phase.HOLD) or run.end_s
+    landed_bytes = {each.buffer: each.total_bytes[-1] for each in run.all(Landed)}
+    peaks_bytes = (sample.host.peak_rss_bytes for sample in run.all(Sample))
+    return Outcome(
+        run.end_s,
+        status,
+        failure,
+        seconds=None if start_s is None else round(end_s - start_s, 6),
+        bytes_loaded=sum(landed_bytes.values()),
+        peak_rss_bytes=max(filter(None, peaks_bytes), default=None),
+    )
+
+
+def could_not_start(error: OSError) -> Failure:
+    cause = f"The loader's process could not start ({error.strerror})."
+    return Failure(FailureKind.OTHER, cause, "Close other programs, or install Loadscope again.")
+
+
+def explain_death(run: Run, exit_code: int | None, shards: Sequence[Shard]) -> Failure:
+    ending = "no exit code" if exit_code is None else describe_exit(exit_code)
+    device, tensor = _last_whereabouts(run)
+    place = (f" on {device}" if device else "") + (f" near {tensor}" if tensor else "")
+    sample = run.latest(Sample)
+    available_bytes = sample.host.available_bytes if sample else None
+    call = None
+    if ending in _UNREADABLE_MAPPING:
+        kind, call = FailureKind.READ, "a read of the mapped file"
+        cause = f"The mapped model could not be read{place} ({ending}{_shrinkage(shards)})."
+        way_out = "Check the drive and that nothing is changing the file, then open it again."
+    elif (
+        ending == "SIGKILL"
+        and available_bytes is not None
+        and available_bytes < _NEARLY_NO_RAM_BYTES
+    ):
+        kind = FailureKind.OOM_KILLED
+        cause = (
+            f"The loader was killed{place} ({ending}) with {format_bytes(available_bytes)} of RAM "
+            "available, probably by the kernel's out-of-memory killer."
+        )
+        way_out = "Close other programs, put more layers on a GPU, or load with mmap."
+    elif ending in ("SIGKILL", "SIGTERM"):
+        kind, cause = FailureKind.CRASH, f"The loader was killed from outside{place} ({ending})."
+        way_out = "If you did not end it, look in the system log for what did."
+    else:
+        kind, cause = FailureKind.CRASH, f"The loader crashed{place} ({ending})."
+        way_out = "Update the graphics driver, and attach this run: its log holds what was printed."
+    return Failure(kind, cause, way_out, device, tensor, call, ending)
+
+
+def _last_whereabouts(run: Run) -> tuple[str | None, str | None]:
+    for progress in reversed(run.all(TensorProgress)):
+        numbers = [span.tensor for span in progress.finished[-1:]]
+        if progress.in_flight is not None or numbers:
+            card = run.layout.tensors[
+                numbers[0] if progress.in_flight is None else progress.in_flight
+            ]
+            devices = {buffer.name: buffer.device for buffer in run.layout.buffers}
+            return devices[card.buffer], card.name
+    return None, None
+
+
+def _shrinkage(shards: Sequence[Shard]) -> str:
+    for shard in shards:
+        with suppress(OSError):
+            if (lost_bytes := shard.size_bytes - shard.path.stat().st_size) > 0:
+                return f": {shard.path.name} has been cut short by {format_bytes(lost_bytes)}"
+    return ""
