@@ -6,6 +6,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
+from itertools import chain
 from types import MappingProxyType
 from typing import Self
 
@@ -14,6 +16,7 @@ from loadscope._capture.records import Record
 from loadscope._plan.device import Device
 from loadscope._probes.gpus import gpu_panel, traffic_panel
 from loadscope._probes.heap_budget import HeapReader
+from loadscope._probes.lane import Lane
 from loadscope._probes.panel import Panel, Reporter
 from loadscope._probes.process import process_probe
 from loadscope._probes.system import system_probes
@@ -61,18 +64,17 @@ class Monitor:
 
         reporter = Reporter(clock, self._reports.append)
         self._processes = Panel(None, [process_probe()], reporter)
-        self._system = Panel(None, system_probes(), reporter)
-        self._gpus = [gpu_panel(device, reporter, heaps) for device in devices]
-        self._traffic = [traffic_panel(device, reporter, enabled=pcie) for device in devices]
-        self._lanes = [
-            _Lane(name, panels, period_s, lambda: self._latest_pids, self._stop)
-            for name, panels, period_s in (
-                ("system readings", [self._system], SYSTEM_PERIOD_S),
-                ("GPU readings", self._gpus, GPU_PERIOD_S),
-                ("PCIe readings", self._traffic, TRAFFIC_PERIOD_S if pcie else None),
+        lane = partial(Lane, clock=clock, pids=lambda: self._latest_pids, stop=self._stop)
+        self._system = lane(Panel(None, system_probes(), reporter), SYSTEM_PERIOD_S)
+        traffic_period_s = TRAFFIC_PERIOD_S if pcie else None
+        self._gpus = {
+            device.name: (
+                lane(gpu_panel(device, reporter, heaps), GPU_PERIOD_S),
+                lane(traffic_panel(device, reporter, enabled=pcie), traffic_period_s),
             )
-            if panels
-        ]
+            for device in devices
+        }
+        self._lanes = [self._system, *chain.from_iterable(self._gpus.values())]
 
     def __enter__(self) -> Self:
         self._latest_pids = self._pids()
@@ -113,11 +115,11 @@ class Monitor:
 
     def _sample(self) -> None:
         pids = self._latest_pids = self._pids()
-        host = HostReading(**self._processes.read(pids), **self._system.values)
+        now_s = self._clock()
+        host = HostReading(**self._processes.read(pids), **self._system.values(now_s))
         gpus = {
-            memory.device: GpuReading(**memory.values, **traffic.values)
-            for memory, traffic in zip(self._gpus, self._traffic, strict=True)
-            if memory.device
+            name: GpuReading(**memory.values(now_s), **traffic.values(now_s))
+            for name, (memory, traffic) in self._gpus.items()
         }
         while self._reports:
             self._emit(self._reports.popleft())
@@ -125,39 +127,6 @@ class Monitor:
             self._emit(sample)
         if self._on_reading:
             self._on_reading(host)
-
-
-class _Lane(threading.Thread):
-    """Reads sources that can block, so that a busy driver delays only its own figures."""
-
-    def __init__(
-        self,
-        name: str,
-        panels: Sequence[Panel],
-        period_s: float | None,
-        pids: Callable[[], Sequence[int]],
-        stop: threading.Event,
-    ) -> None:
-        super().__init__(name=name, daemon=True)
-        self.has_read = threading.Event()
-        self._panels = panels
-        self._period_s = period_s
-        self._pids = pids
-        self._stopping = stop
-
-    def run(self) -> None:
-        with ExitStack() as stack:
-            for panel in self._panels:
-                stack.enter_context(panel)
-            self._read()
-            self.has_read.set()
-            while not self._stopping.wait(self._period_s):
-                self._read()
-            self._read()
-
-    def _read(self) -> None:
-        for panel in self._panels:
-            panel.read(self._pids())
 
 
 def _wait_for_all(waits: Sequence[Callable[[float], object]], timeout_s: float) -> None:

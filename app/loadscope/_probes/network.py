@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 
+from loadscope._probes.growth import Growth
 from loadscope._probes.linux.files import kernel_path
 from loadscope._probes.probe import Findings, Probe, Unknown
 
@@ -14,25 +15,21 @@ class Network(Probe):
     fields = ("network_received_bytes", "network_sent_bytes")
 
     def __init__(self) -> None:
-        self._last: dict[str, tuple[int, int]] = {}
-        self._received_bytes = self._sent_bytes = 0
+        self._received, self._sent = Growth(), Growth()
 
     def read(self, pids: Sequence[int]) -> Findings:
-        """Counts from the first reading, so that an adapter may come or go."""
         if list(pids) == [os.getpid()]:
             return dict.fromkeys(self.fields, _NOT_WATCHING)
         import psutil  # here, to keep it out of the loader's process
 
-        counters = psutil.net_io_counters(pernic=True)
-        now = {
-            name: (counters[name].bytes_recv, counters[name].bytes_sent)
-            for name in _outward(list(counters))
+        counters = psutil.net_io_counters(pernic=True, nowrap=False)
+        names = _outward(list(counters))
+        received = {name: counters[name].bytes_recv for name in names}
+        sent = {name: counters[name].bytes_sent for name in names}
+        return {
+            "network_received_bytes": self._received.update(received),
+            "network_sent_bytes": self._sent.update(sent),
         }
-        for name in now.keys() & self._last.keys():
-            self._received_bytes += max(0, now[name][0] - self._last[name][0])
-            self._sent_bytes += max(0, now[name][1] - self._last[name][1])
-        self._last = now
-        return dict(zip(self.fields, (self._received_bytes, self._sent_bytes), strict=True))
 
 
 def _outward(names: Sequence[str]) -> list[str]:

@@ -43,12 +43,11 @@ def silent_reporter() -> Reporter:
 class Panel:
     """The probes of the host or of one device; for each field, the first that knows it wins.
 
-    One thread enters, reads and leaves it. Any thread may look at `values`.
+    One thread enters, reads and leaves it.
     """
 
     def __init__(self, device: str | None, probes: Sequence[Probe], reporter: Reporter) -> None:
         self.device = device
-        self.values: dict[str, Any] = {}
         self._reporter = reporter
         self._probes = [_GuardedProbe(probe, reporter) for probe in probes]
         self._origins: dict[str, str | Unknown] = {}
@@ -74,8 +73,14 @@ class Panel:
                     origins[field] = probe.name
         if origins != self._origins:
             self._announce(origins)
-        self.values = values
         return values
+
+    def declare_silent(self, waited_s: float) -> None:
+        """From another thread, while this panel's own is stuck in a driver."""
+        reason = f"The readings of {self.device or 'the system'} gave no answer for {waited_s:g} s."
+        fields = [field for probe in self._probes for field in probe.fields]
+        self._announce(dict.fromkeys(fields, Unknown(reason)))
+        self._reporter.warn_once(reason)
 
     def _announce(self, origins: dict[str, str | Unknown]) -> None:
         changed = defaultdict(list)
@@ -91,6 +96,7 @@ class _GuardedProbe:
     """Whatever a driver or a library raises, it costs one source and never the run."""
 
     def __init__(self, probe: Probe, reporter: Reporter) -> None:
+        self.fields = probe.fields
         self._probe = probe
         self._reporter = reporter
         self._failure: Findings = {}
@@ -129,7 +135,7 @@ class _GuardedProbe:
         else:
             detail = str(error).rstrip(".") or type(error).__name__
             reason = f"Reading {self.name} failed: {detail}."
-        self._failure = dict.fromkeys(self._probe.fields, Unknown(reason))
+        self._failure = dict.fromkeys(self.fields, Unknown(reason))
         self._retry_at_s = retry_at_s
         if self._has_worked:
             self._reporter.warn_once(f"{reason} Its readings have a gap.", subject=self.name)

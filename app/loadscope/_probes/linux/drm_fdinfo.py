@@ -66,11 +66,15 @@ class DrmClients(Probe):
 def _drm_files(pid: int) -> list[Path]:
     folder = kernel_path("proc", pid)
     files = []
-    with suppress(FileNotFoundError, ProcessLookupError):
+    try:
         for link in (folder / "fd").iterdir():
             with suppress(FileNotFoundError):  # closed meanwhile
                 if link.readlink().parent == Path("/dev/dri"):
                     files.append(folder / "fdinfo" / link.name)
+    except OSError:
+        # The files of an exiting process pass to root, but by then it holds no memory.
+        if "VmRSS:" in (read_text(folder / "status") or ""):
+            raise
     return files
 
 

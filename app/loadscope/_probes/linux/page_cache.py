@@ -7,9 +7,10 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from loadscope._base.units import GIB, MIB, round_up
+from loadscope._probes.linux.mounts import mount_of
 from loadscope._probes.probe import UnavailableError
 
 assert sys.platform != "win32"
@@ -43,6 +44,9 @@ def cached_share(paths: Sequence[Path]) -> float:
 
 
 def _share_of_file(path: Path, size_bytes: int, step_bytes: int) -> float:
+    mount = mount_of(PurePosixPath(path.resolve()))
+    if mount and mount.file_system == "zfs":
+        raise UnavailableError("ZFS keeps a cache of its own, which does not tell what it holds.")
     # For a file that the user neither owns nor may write, mincore calls every page cached.
     # A page far beyond the end, which cannot be cached, shows whether it tells the truth.
     beyond_bytes = round_up(size_bytes, GIB) + GIB

@@ -56,20 +56,26 @@ class _Process(ProcessHandle):
             except FileNotFoundError:
                 self._io = _NOT_REPORTED
             self._files = stack.pop_all()
+        self._last_io: dict[str, Any] = dict.fromkeys(Processes.inherited_fields, 0)
 
     def read(self) -> Snapshot | None:
         try:
+            io = self._read_io()
             status = self._status.read()
-            counters = self._read_io()
             stat = self._stat.read().rpartition(b")")[2].split(maxsplit=_SYSTEM_TICKS + 1)
         except (ProcessLookupError, FileNotFoundError):
             return None
         if not stat or stat[_STATE] == b"X":
             return None
+        levels = _levels(status)
+        # The files of an exiting process pass to root, which says nothing of the user's rights.
+        if levels["rss_bytes"] or io["disk_read_bytes"] is not _IO_DENIED:
+            self._last_io = io
+        counters = dict(self._last_io)
         counters["major_faults"] = int(stat[_MAJOR_FAULTS])
         counters["cpu_s"] = (int(stat[_USER_TICKS]) + int(stat[_SYSTEM_TICKS])) / _TICKS_PER_S
         return Snapshot(
-            _levels(status),
+            levels,
             counters,
             peak_rss_bytes=number_after(b"VmHWM:", status),
             parent=int(stat[_PARENT]),

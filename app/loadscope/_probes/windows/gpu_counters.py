@@ -17,7 +17,7 @@ _PROCESS_COUNTERS = {
     "process_bytes": r"\GPU Process Memory(*)\Dedicated Usage",
     "process_shared_bytes": r"\GPU Process Memory(*)\Shared Usage",
 }
-_FORMAT_LARGE = 0x400  # PDH_FMT_LARGE
+_FORMAT = 0x400 | 0x1000  # PDH_FMT_LARGE, PDH_FMT_NOSCALE
 _VALID_STATUSES = (0, 1)  # PDH_CSTATUS_VALID_DATA, PDH_CSTATUS_NEW_DATA
 _MORE_DATA = 0x800007D2
 _NO_INSTANCES = (0x800007D1, 0x800007D5)  # PDH_CSTATUS_NO_INSTANCE, PDH_NO_DATA
@@ -65,7 +65,7 @@ class GpuCounters(Probe):
 
     def _values(self, field: str, prefixes: tuple[str, ...]) -> list[int]:
         size_bytes, count = c_uint32(), c_uint32()
-        arguments = (self._counters[field], _FORMAT_LARGE, pointer(size_bytes), pointer(count))
+        arguments = (self._counters[field], _FORMAT, pointer(size_bytes), pointer(count))
         status = _unsigned(self._pdh.PdhGetFormattedCounterArrayW(*arguments, None))
         if status != _MORE_DATA:
             _check(0 if status in _NO_INSTANCES else status)

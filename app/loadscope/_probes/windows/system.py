@@ -9,6 +9,7 @@ from ctypes import POINTER, c_int32, c_size_t, c_uint32, c_uint64, c_void_p, poi
 from typing import Any
 
 from loadscope._capture.machine import Machine
+from loadscope._probes.growth import Growth
 from loadscope._probes.probe import Findings, Probe, UnavailableError
 from loadscope._probes.windows import dlls
 
@@ -67,21 +68,16 @@ class DiskReads(Probe):
     fields = ("disk_read_bytes",)
 
     def __init__(self) -> None:
-        self._last: dict[str, int] = {}
-        self._total_bytes = 0
+        self._growth = Growth()
 
     def read(self, pids: Sequence[int]) -> Findings:
-        """Counts from the first reading, so that a drive may come or go."""
         import psutil  # here, so that a single reading of memory does not pay for it
 
-        disks = psutil.disk_io_counters(perdisk=True)
+        disks = psutil.disk_io_counters(perdisk=True, nowrap=False)
         if not disks:
             raise UnavailableError("Windows' disk counters are off; `diskperf -y` turns them on.")
-        now = {name: disk.read_bytes for name, disk in disks.items()}
-        for name in now.keys() & self._last.keys():
-            self._total_bytes += max(0, now[name] - self._last[name])
-        self._last = now
-        return {"disk_read_bytes": self._total_bytes}
+        counters = {name: disk.read_bytes for name, disk in disks.items()}
+        return {"disk_read_bytes": self._growth.update(counters)}
 
 
 def describe_system() -> Machine:
