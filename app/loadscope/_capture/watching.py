@@ -11,6 +11,16 @@ class WatchMode(StrEnum):
     LOG = "log"
 
 
+class LoggedDevice(Value, frozen=True):
+    """A device as the program's log names it."""
+
+    name: str  # "CUDA0", "RPC0"
+    description: str
+    pci_address: str | None = None
+    free_bytes: int | None = None  # just before the load
+    remote: bool = False
+
+
 class Program(Line, frozen=True, tag="program"):
     """The latest one holds, since a log reveals these facts one by one."""
 
@@ -20,6 +30,7 @@ class Program(Line, frozen=True, tag="program"):
     command: tuple[str, ...] = ()
     variables: dict[str, str] = {}  # those that Loadscope set for it
     exit_code: int | None = None
+    devices: tuple[LoggedDevice, ...] = ()
 
 
 class LoggedBuffer(Value, frozen=True):

@@ -1,0 +1,139 @@
+"""Records a process that someone else started. It is only ever read, never signalled."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+
+import psutil
+
+from loadscope._base.errors import InputError
+from loadscope._capture.cards import new_header
+from loadscope._capture.records import Note, Outcome, Phase, PhaseStart, Record, Status
+from loadscope._capture.watching import Program, WatchMode
+from loadscope._plan.device import Device
+from loadscope._plan.options import Loader
+from loadscope._watch.exits import OOM_KILL, OomKiller
+from loadscope._watch.family import Family
+from loadscope._watch.feeds import POLL_S, Feed, FileFeed, LogFile, Silence, standard_input
+from loadscope._watch.observer import FROM_OUTSIDE, Observer, ggml_variables
+from loadscope._watch.reading import Ending, Reading
+from loadscope._watch.runtimes import Lookout, RunningProgram, describe
+from loadscope._watch.session import NEVER, STANDARD_INPUT, StopWhen, WatchSession
+from loadscope._watch.traces import log_of, model_of
+
+_NO_LOG = (
+    "This process's log cannot be found, so phases and buffer sizes are unknown. Name the log "
+    "as well, or launch the program from Loadscope."
+)
+
+
+class AttachSession(WatchSession):
+    """Without a pid, it waits for the next load, or the next command `containing` some text."""
+
+    def __init__(
+        self,
+        pid: int | None,
+        devices: Sequence[Device],
+        log: Path | None = None,
+        stop: StopWhen = NEVER,
+        path: Path | None = None,
+        containing: str | None = None,
+    ) -> None:
+        """Raises InputError."""
+        super().__init__(stop, path, log)
+        self._devices = devices
+        self._reads_input = log == STANDARD_INPUT
+        self._log = LogFile(log) if log and not self._reads_input else None
+        self._process = None if pid is None else _open_process(pid)
+        self._lookout = Lookout(containing)
+        if self._log and pid is None:
+            self._log.skip_to_end()
+
+    def _watch(self) -> Generator[Record, None, None]:
+        yield new_header(Loader.WATCH, None)
+        yield Program(WatchMode.ATTACH)
+        reading = Reading(Program(WatchMode.ATTACH))
+        observer = Observer(reading, self._devices, self._clock)
+        if not self._process:
+            yield Note(0.0, "Waiting for the next program to start a load.")
+        found = self._process or self._wait()
+        if not found:
+            yield Outcome(0.0, Status.CANCELLED)
+            return
+        self._start_clock()
+        yield from self._record(*found, reading, observer)
+
+    def _wait(self) -> tuple[psutil.Process, RunningProgram] | None:
+        limit_s = self._stop.duration_s
+        while not self._cancelled.wait(POLL_S) and (limit_s is None or self._clock() < limit_s):
+            if pid := self._lookout.look():
+                with suppress(InputError):
+                    return _open_process(pid)
+        return None
+
+    def _record(
+        self, process: psutil.Process, running: RunningProgram, reading: Reading, observer: Observer
+    ) -> Iterator[Record]:
+        family = observer.family = Family([process])
+        family.refresh()
+        oom_killer = OomKiller()
+
+        def goes_on() -> bool:
+            oom_killer.look()
+            return family.is_alive()
+
+        with observer.monitor:
+            yield from reading.introduce(running.runtime or running.name, running.command)
+            yield Note(0.0, FROM_OUTSIDE)
+            yield PhaseStart(0.0, Phase.OPEN)
+            variables: dict[str, str] = {}
+            with suppress(psutil.Error, OSError):
+                observer.folder, variables = Path(process.cwd()), ggml_variables(process.environ())
+            yield from observer.introduce(model_of(family.members.values()), variables)
+            feed = yield from self._open_log(process, reading, observer)
+            with closing(feed):
+                exited = yield from self._follow(reading, feed, goes_on, observer)
+            yield from observer.enrich(reading.finish())
+        yield from observer.take_samples()
+        if exited:
+            yield Note(
+                self._clock(), "The process has ended. Only its parent can see its exit code."
+            )
+        killed = exited and oom_killer.has_just_struck()
+        # With no load in sight, the samples are all that was asked for.
+        ending = Ending.CUT_OFF if exited else Ending.STOPPED
+        ending = ending if reading.load.confirmed else Ending.FINISHED
+        conclusion = reading.conclude(self._clock(), ending, OOM_KILL if killed else None)
+        yield from observer.enrich(conclusion)
+
+    def _open_log(
+        self, process: psutil.Process, reading: Reading, observer: Observer
+    ) -> Generator[Record, None, Feed]:
+        if self._reads_input:
+            return standard_input(self._clock)
+        log, has_past = self._log, self._process is not None
+        if not log and (found := log_of(process)):
+            log, is_its_own = found
+            has_past |= is_its_own
+            if not has_past:
+                log.skip_to_end()
+        if not log:
+            yield Note(0.0, _NO_LOG)
+            return Silence()
+        if has_past:
+            yield from observer.enrich(
+                reading.read_last_load(log.reread, log.new_lines(), timed=False)
+            )
+            if self._process and reading.load.reached(Phase.CONTEXT):
+                yield Note(0.0, "The log's last load was over before this watch began.")
+        return FileFeed(log, self._clock)
+
+
+def _open_process(pid: int) -> tuple[psutil.Process, RunningProgram]:
+    try:
+        process = psutil.Process(pid)
+        return process, describe(process)
+    except (psutil.NoSuchProcess, ValueError, OverflowError) as error:
+        raise InputError(
+            f"There is no process {pid}.", "`loadscope watch --list` shows the running ones."
+        ) from error

@@ -1,0 +1,179 @@
+"""The final command: one that the user typed, or one made from Loadscope's settings."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise, takewhile
+from pathlib import Path
+
+from loadscope._base.errors import InputError
+from loadscope._model.model import Model
+from loadscope._plan.device import Device
+from loadscope._plan.options import Loader, LoadMode, LoadSettings
+from loadscope._plan.shells import Shell, quote_command
+from loadscope._plan.spelling import (
+    NO_VIDMEM_VARIABLE,
+    SYSMEM_FALLBACK_VARIABLE,
+    Spelling,
+    llama_arguments,
+    llama_variables,
+)
+from loadscope._watch.build import Build, find_program, read_build
+from loadscope._watch.runtimes import runtime_of
+
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=", re.ASCII)
+_LLAMA_PROGRAM = re.compile(r"llama-(?!swap)[\w-]+(?:\.exe)?", re.IGNORECASE)
+_VERBOSITY_FLAGS = {"-v", "--verbose", "--log-verbose", "-lv", "--verbosity", "--log-verbosity"}
+_VERBOSITY_VARIABLES = ("LLAMA_LOG_VERBOSITY", "LLAMA_ARG_LOG_VERBOSITY")
+_MODEL_FLAGS = ("-m", "--model")
+# The least work that each program does around a load. A build gets those that it knows.
+_LOAD_ONLY = (("-c", "256"), ("-fit", "off"), ("--host", "127.0.0.1"), ("--port", "0"))
+_BENCH_LOAD_ONLY = (("-p", "0"), ("-n", "1"), ("-r", "1"))
+# Variables that would overrule the settings, if they were inherited.
+_OVERRULING = (NO_VIDMEM_VARIABLE, SYSMEM_FALLBACK_VARIABLE, "LLAMA_ARG_")
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    command: tuple[str, ...]  # the program first
+    variables: Mapping[str, str] = field(default_factory=dict)  # added to our own environment
+    name: str | None = None
+    version: str | None = None
+    model_path: Path | None = None
+    settings: LoadSettings | None = None  # if the command was made from them
+    cold: bool = False  # evict the model from the file cache first
+    shares_input: bool = False  # let it read our standard input
+
+    @property
+    def text(self) -> str:
+        """As it would be typed at this system's prompt."""
+        shell = Shell.POWERSHELL if sys.platform == "win32" else Shell.BASH
+        return quote_command(self.command, self.variables, shell)
+
+    def environment(self) -> dict[str, str]:
+        left_out = _OVERRULING if self.settings else ()
+        inherited = {
+            key: value for key, value in os.environ.items() if not key.startswith(left_out)
+        }
+        return inherited | dict(self.variables)
+
+
+def typed_launch(words: Sequence[str]) -> Launch:
+    """The user's own command, after any NAME=value. It gains nothing but log verbosity.
+
+    Blocks while it asks a llama.cpp program for its help. Raises InputError.
+    """
+    assignments = list(takewhile(_ASSIGNMENT.match, words))
+    variables = {name: value for name, _, value in (word.partition("=") for word in assignments)}
+    if len(assignments) == len(words):
+        raise InputError("There is no program to launch.", "Give one, as in llama-server -m MODEL.")
+    program, *arguments = words[len(assignments) :]
+    path = find_program(program)
+    name, version = runtime_of(path.name, [program, *arguments]) or path.stem, None
+    # Any other program might take --help for an order to start its work.
+    if is_llama_program(path) and (build := read_build(path)).is_llama_cpp:
+        name, version = build.name, build.version
+        arguments = [*_verbosity(build, arguments, {**os.environ, **variables}), *arguments]
+    return Launch((str(path), *arguments), variables, name, version, model_named_in(arguments))
+
+
+def settings_launch(
+    binary: Path | str,
+    model: Model,
+    settings: LoadSettings,
+    devices: Sequence[Device],
+    *,
+    load_only: bool = False,
+) -> Launch:
+    """In the spelling that this build accepts. Blocks; raises InputError if it has none."""
+    build = read_build(binary)
+    if not build.is_llama_cpp:
+        raise InputError(
+            f"{build.path} does not answer --help as llama.cpp does.",
+            "Choose llama-server, llama-cli or llama-bench, and check that it starts by itself.",
+        )
+    spelling = Spelling.NEW if "--load-mode" in build.flags else Spelling.OLD
+    options = list(_options(llama_arguments(model.path, settings, spelling)))
+    if build.is_bench:
+        options = [each for option in options for each in _for_bench(option, model)]
+    if spelling is Spelling.OLD:
+        options += _against_old_defaults(build, settings.placement.load_mode)
+    for flag, *_ in options:
+        if flag not in build.flags:
+            raise InputError(
+                f"{build.label} has no {flag}.", "Change that setting, or choose another build."
+            )
+    if load_only:
+        extras = _BENCH_LOAD_ONLY if build.is_bench else _LOAD_ONLY
+        options += (extra for extra in extras if extra[0] in build.flags)
+    arguments = [word for option in options for word in option]
+    command = (str(build.path), *arguments, *_verbosity(build, arguments, {}))
+    variables = llama_variables(settings, devices)
+    watched = replace(settings, loader=Loader.WATCH)
+    return Launch(command, variables, build.name, build.version, model.path, watched, settings.cold)
+
+
+def is_llama_program(path: Path) -> bool:
+    return bool(_LLAMA_PROGRAM.fullmatch(path.name))
+
+
+def model_named_in(arguments: Sequence[str], folder: Path = Path()) -> Path | None:
+    """`folder` is where the program runs."""
+    named = [value for flag, value in pairwise(arguments) if flag in _MODEL_FLAGS]
+    named = named or [word for word in arguments if word.endswith(".gguf")][:1]
+    path = (folder / named[-1]).absolute() if named else None
+    return path if path and os.path.isfile(path) else None  # noqa: PTH113 (it never raises)
+
+
+def _verbosity(build: Build, arguments: Sequence[str], environment: Mapping[str, str]) -> list[str]:
+    """What makes it print its buffer sizes, unless the user has chosen a verbosity."""
+    if build.is_bench:
+        wanted = {"-v": _VERBOSITY_FLAGS, "--progress": {"--progress"}}
+        missing = (flag for flag, spellings in wanted.items() if spellings.isdisjoint(arguments))
+        return [flag for flag in missing if flag in build.flags]
+    chosen = not _VERBOSITY_FLAGS.isdisjoint(arguments) or "--log-disable" in arguments
+    chosen = chosen or any(name in environment for name in _VERBOSITY_VARIABLES)
+    return ["-lv", "4"] if build.has_log_levels and not chosen else []
+
+
+def _options(arguments: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    """Each flag with its value, if it has one."""
+    words = list(arguments)
+    while words:
+        count = 1 if words[0].startswith(("--no-", "--cpu-moe", "--direct-io")) else 2
+        yield tuple(words[:count])
+        del words[:count]
+
+
+def _for_bench(option: tuple[str, ...], model: Model) -> list[tuple[str, ...]]:
+    """In llama-bench a comma starts another benchmark, and a switch takes 0 or 1."""
+    match option:
+        case ("-m", path) if "," in path:
+            raise InputError(
+                "llama-bench reads a comma in a model's path as a list of models.",
+                "Choose llama-server, or rename the file.",
+            )
+        case ("-dev" | "-ts" as flag, values):
+            return [(flag, values.replace(",", "/"))]
+        case ("-ot", overrides):
+            return [("-ot", overrides.replace(",", ";"))]
+        case ("--cpu-moe",):
+            return [("--n-cpu-moe", str(model.layer_count))]
+        case ("--no-mmap",):
+            return [("--mmap", "0")]
+        case ("--direct-io",):
+            return [("--mmap", "0"), ("--direct-io", "1")]
+        case ("--no-host",):
+            return [("--no-host", "1")]
+    return [option]
+
+
+def _against_old_defaults(build: Build, mode: LoadMode) -> list[tuple[str, ...]]:
+    """Says what is not wanted too, so that no build's default decides the mode."""
+    if mode is LoadMode.DIO or "--direct-io" not in build.flags:
+        return []
+    if build.is_bench:
+        return [("--direct-io", "0"), *([("--mmap", "1")] if mode is LoadMode.MMAP else [])]
+    return [("--no-direct-io",)] if "--no-direct-io" in build.flags else []

@@ -1,0 +1,82 @@
+"""What the end of a process says of its load."""
+
+import signal
+import sys
+import time
+
+from loadscope._base.children import describe_exit
+from loadscope._capture.records import Failure, FailureKind
+from loadscope._probes.linux.files import kernel_path, number_after
+from loadscope._watch.log.errors import LESS_IN_RAM, REPORT_THE_CRASH
+
+_SIGKILL = 9
+_SHELL_SIGNAL_BASE = 128  # a wrapper script passes its child's signal on as this plus the signal
+_ASKED_TO_STOP = {-signal.SIGINT, -signal.SIGTERM, 130, 143, 0xC000013A}
+_FIRST_WINDOWS_EXCEPTION = 0xC0000000
+_WINDOWS_MISSING_DLL = 0xC0000135
+_DYING_S = 15.0  # how long a large process may take to give its memory back
+
+OOM_KILL = Failure(
+    FailureKind.OOM_KILLED,
+    "The kernel's out-of-memory killer ended the program.",
+    LESS_IN_RAM,
+    error="SIGKILL",
+)
+
+
+class OomKiller:
+    """Linux counts its kills for anyone to read; only its log names the victim."""
+
+    def __init__(self) -> None:
+        self._count = _oom_kill_count()
+        self._struck_s: float | None = None
+
+    def look(self) -> None:
+        if (count := _oom_kill_count()) != self._count:
+            self._count, self._struck_s = count, time.monotonic()
+
+    def has_just_struck(self) -> bool:
+        self.look()
+        return self._struck_s is not None and time.monotonic() - self._struck_s < _DYING_S
+
+
+def _oom_kill_count() -> int | None:
+    try:
+        return number_after(b"oom_kill ", kernel_path("proc", "vmstat").read_bytes())
+    except OSError:
+        return None
+
+
+def was_asked_to_stop(exit_code: int | None) -> bool:
+    return exit_code in _ASKED_TO_STOP
+
+
+def diagnose_exit(
+    exit_code: int, logged: Failure | None, *, oom_killer_ran: bool, last_line: str | None
+) -> Failure:
+    """For an exit code other than zero. `logged` is what its log blames."""
+    killed = exit_code in (-_SIGKILL, _SHELL_SIGNAL_BASE + _SIGKILL) and sys.platform != "win32"
+    if killed and oom_killer_ran:
+        return OOM_KILL
+    if logged and not (killed and logged.kind is FailureKind.OOM_KILLED):
+        return logged
+    if killed:
+        return Failure(
+            FailureKind.OTHER,
+            "Something other than the kernel's out-of-memory killer killed the program (SIGKILL).",
+            "If nobody did so by hand, look at systemd-oomd or earlyoom, which kill on low RAM.",
+            error="SIGKILL",
+        )
+    if exit_code == _WINDOWS_MISSING_DLL:
+        return Failure(
+            FailureKind.OTHER,
+            "The program could not start, because a DLL is missing (0xC0000135).",
+            "Keep it in the folder that it came in, with its GPU runtime's DLLs.",
+        )
+    if exit_code < 0 or exit_code >= _FIRST_WINDOWS_EXCEPTION:
+        error = describe_exit(exit_code)
+        cause = f"The program crashed ({error})."
+        return Failure(FailureKind.CRASH, cause, REPORT_THE_CRASH, error=error)
+    words = f" Its last line was: {last_line[:300]}" if last_line else " It printed nothing."
+    cause = f"The program exited with code {exit_code}.{words.rstrip('.')}."
+    return Failure(FailureKind.OTHER, cause, "Check that the same command runs in a terminal.")

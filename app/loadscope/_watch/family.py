@@ -1,0 +1,71 @@
+"""A process and its descendants, kept up to date cheaply. Nothing here sends a signal."""
+
+import os
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+
+import psutil
+
+
+class Family:
+    """`refresh` belongs to one thread; `pids` may be called from any."""
+
+    def __init__(self, roots: Iterable[psutil.Process], session: int | None = None) -> None:
+        """On Linux, every process in `session` belongs too, which catches a daemon's orphans."""
+        self.members = {root.pid: root for root in roots}
+        self._session = session
+        self._pids = tuple(self.members)
+        self._seen: set[int] = set()
+
+    def pids(self) -> tuple[int, ...]:
+        return self._pids
+
+    def is_alive(self) -> bool:
+        self.refresh()
+        return bool(self.members)
+
+    def refresh(self) -> list[int]:
+        """Returns the newcomers. A child stays a member after its parent has gone."""
+        listed = set(psutil.pids())
+        # Only new processes are opened, since reading them all would disturb the load.
+        strangers = _with_parents(listed - self._seen - set(self.members))
+        self._seen = listed
+        joined: list[int] = []
+        while kin := [pid for pid, entry in strangers.items() if self._is_kin(*entry)]:
+            self.members.update((pid, strangers.pop(pid)[0]) for pid in kin)
+            joined += kin
+        self.members = {pid: member for pid, member in self.members.items() if _is_alive(member)}
+        self._pids = tuple(self.members)
+        return joined
+
+    def _is_kin(self, process: psutil.Process, parent_pid: int) -> bool:
+        if process.pid == os.getpid():
+            return False  # the watched program may be the one that started Loadscope
+        with suppress(psutil.Error, OSError):
+            if parent := self.members.get(parent_pid):
+                # Windows keeps the id of a parent long gone, which another process may now have.
+                return parent.create_time() <= process.create_time()
+            if self._session and sys.platform != "win32":
+                return os.getsid(process.pid) == self._session
+        return False
+
+
+def _with_parents(pids: set[int]) -> dict[int, tuple[psutil.Process, int]]:
+    found = {}
+    for pid in pids:
+        with suppress(psutil.Error):
+            process = psutil.Process(pid)
+            found[pid] = process, process.ppid()
+    return found
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        if not process.is_running():
+            return False
+        return sys.platform == "win32" or process.status() != psutil.STATUS_ZOMBIE
+    except psutil.AccessDenied:
+        return True
+    except psutil.Error:
+        return False

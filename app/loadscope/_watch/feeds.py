@@ -1,0 +1,175 @@
+"""Where a program's lines come from: a pipe, or a file that grows."""
+
+import copy
+import io
+import os
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Protocol, Self
+
+from loadscope._base.errors import InputError
+from loadscope._base.units import KIB
+from loadscope._watch.log.decoding import LineDecoder
+from loadscope._watch.log.times import Moment, arrival
+
+POLL_S = 0.05
+
+_CHUNK_BYTES = 64 * KIB
+_WAITING_CHUNKS = 256  # beyond this, a program that floods its output waits for us
+_PIPE_TICK_S = 0.0005
+_LAST_WORDS_S = 1.0
+_MARK_BYTES = 4
+
+Clock = Callable[[], float]
+TimedLine = tuple[str, Moment]
+
+
+class Feed(Protocol):
+    ended: bool
+
+    def read(self, wait_s: float) -> list[TimedLine]:
+        """Waits that long at most, if nothing has come."""
+
+    def read_rest(self) -> Iterable[TimedLine]:
+        """Once the program has gone."""
+
+    def close(self) -> None: ...
+
+
+class Silence:
+    """For a process whose output we cannot see."""
+
+    ended = True
+
+    def read(self, wait_s: float) -> list[TimedLine]:
+        time.sleep(wait_s)
+        return []
+
+    def read_rest(self) -> Iterable[TimedLine]:
+        return ()
+
+    def close(self) -> None:
+        pass
+
+
+class PipeFeed:
+    """A thread of its own notes when each piece arrives, and closes the pipe at its end."""
+
+    def __init__(self, pipe: IO[bytes], clock: Clock, tick_s: float = _PIPE_TICK_S) -> None:
+        self.ended = False
+        self._tick_s = tick_s
+        self._closed = False
+        self._decoder = LineDecoder()
+        self._chunks: queue.Queue[tuple[float, bytes]] = queue.Queue(_WAITING_CHUNKS)
+        threading.Thread(target=self._pump, args=(pipe, clock), name="log", daemon=True).start()
+
+    def read(self, wait_s: float) -> list[TimedLine]:
+        deadline_s = time.monotonic() + wait_s
+        lines: list[TimedLine] = []
+        while not lines:
+            try:
+                t_s, chunk = self._chunks.get(timeout=max(0, deadline_s - time.monotonic()))
+            except queue.Empty:
+                break
+            self.ended = not chunk
+            texts = self._decoder.feed(chunk, last=self.ended)
+            lines = [(text, arrival(text, t_s, self._tick_s)) for text in texts]
+            if self.ended or time.monotonic() > deadline_s + POLL_S:
+                break
+        return lines
+
+    def read_rest(self) -> Iterator[TimedLine]:
+        # An orphan may hold the pipe open, so only what has arrived by then counts.
+        deadline_s = time.monotonic() + _LAST_WORDS_S
+        for _ in range(2 * _WAITING_CHUNKS):
+            if self.ended or (self._chunks.empty() and time.monotonic() > deadline_s):
+                return
+            yield from self.read(POLL_S)
+
+    def close(self) -> None:
+        self._closed = True
+        with suppress(queue.Empty):
+            while True:  # makes room, should the thread be waiting for some
+                self._chunks.get_nowait()
+
+    def _pump(self, pipe: IO[bytes], clock: Clock) -> None:
+        with suppress(OSError), pipe:
+            while not self._closed and (chunk := pipe.read(_CHUNK_BYTES)):
+                self._chunks.put((clock(), chunk))
+        self._chunks.put((clock(), b""))
+
+
+class LogFile:
+    """Read without being held open, so that its writer may rename or replace it on Windows too."""
+
+    def __init__(self, path: Path) -> None:
+        """Raises InputError."""
+        self.path = path
+        self._decoder = LineDecoder()
+        self._offset_bytes = 0
+        self._identity: int | None = None
+        if path.is_dir():
+            raise InputError(f"{path} is a folder.", "Choose the log inside it.")
+        try:
+            path.open("rb").close()
+        except OSError as error:
+            raise InputError(
+                f"Cannot read {path}: {error.strerror}.", "Check the path and its permissions."
+            ) from error
+
+    def reread(self) -> Iterator[str]:
+        """Every line, without moving on."""
+        return copy.copy(self)._rewound().new_lines(last=True)
+
+    def _rewound(self) -> Self:
+        self._decoder, self._offset_bytes = LineDecoder(), 0
+        return self
+
+    def skip_to_end(self) -> None:
+        with suppress(OSError), self.path.open("rb") as file:
+            self._decoder.feed(file.read(_MARK_BYTES))  # which tell the encoding
+            self._decoder.drop_unfinished_line()
+            self._offset_bytes = file.seek(0, os.SEEK_END)
+
+    def new_lines(self, *, last: bool = False) -> Iterator[str]:
+        """`last` also gives a final line that has no line break."""
+        with suppress(OSError), self.path.open("rb") as file:  # it is absent while being rotated
+            status = os.fstat(file.fileno())
+            replaced = self._identity not in (None, status.st_ino)
+            if replaced or status.st_size < self._offset_bytes:
+                self._rewound()
+            self._identity = status.st_ino
+            file.seek(self._offset_bytes)
+            while self._offset_bytes < status.st_size and (chunk := file.read(_CHUNK_BYTES)):
+                self._offset_bytes += len(chunk)
+                yield from self._decoder.feed(chunk)
+        if last:
+            yield from self._decoder.feed(b"", last=True)
+
+
+class FileFeed:
+    ended = False
+
+    def __init__(self, file: LogFile, clock: Clock) -> None:
+        self._file = file
+        self._clock = clock
+
+    def read(self, wait_s: float) -> list[TimedLine]:
+        time.sleep(wait_s)
+        t_s = self._clock()
+        return [(text, arrival(text, t_s, POLL_S)) for text in self._file.new_lines()]
+
+    def read_rest(self) -> Iterable[TimedLine]:
+        return self.read(POLL_S)
+
+    def close(self) -> None:
+        pass
+
+
+def standard_input(clock: Clock) -> PipeFeed:
+    """Lines may have waited in whatever feeds us, so their times count as coarse."""
+    return PipeFeed(io.FileIO(0, closefd=False), clock, POLL_S)

@@ -1,0 +1,118 @@
+"""Starts a program, and records its load."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from loadscope._base.errors import InputError
+from loadscope._capture.cards import new_header
+from loadscope._capture.records import Failure, FailureKind, Note, Phase, PhaseStart, Record, Topic
+from loadscope._capture.watching import Program, WatchMode
+from loadscope._model.eviction import evict
+from loadscope._model.model import Model
+from loadscope._plan.device import Device
+from loadscope._plan.options import Loader, LoadSettings
+from loadscope._probes.file_cache import measure_cache
+from loadscope._watch.child import Child
+from loadscope._watch.command import Launch, settings_launch
+from loadscope._watch.exits import OomKiller, diagnose_exit, was_asked_to_stop
+from loadscope._watch.feeds import PipeFeed
+from loadscope._watch.observer import FROM_OUTSIDE, Observer, ggml_variables
+from loadscope._watch.reading import Ending, Reading
+from loadscope._watch.session import NEVER, StopWhen, WatchSession
+
+_BASELINE_S = 0.3
+
+End = tuple[Ending, Failure | None]
+
+
+class LaunchSession(WatchSession):
+    """However the watch ends, the program ends with it."""
+
+    def __init__(
+        self,
+        launch: Launch,
+        devices: Sequence[Device],
+        stop: StopWhen = NEVER,
+        path: Path | None = None,
+    ) -> None:
+        super().__init__(stop, path)
+        self.launch = launch
+        self._devices = devices
+
+    def _watch(self) -> Generator[Record, None, None]:
+        launch = self.launch
+        yield new_header(Loader.WATCH, launch.settings)
+        variables = dict(launch.variables)
+        program = Program(WatchMode.LAUNCH, launch.name, launch.version, launch.command, variables)
+        yield program
+        reading = Reading(program)
+        observer = Observer(reading, self._devices, self._clock)
+        with Child() as child:
+            yield from observer.introduce(launch.model_path, ggml_variables(launch.environment()))
+            if observer.model:
+                yield from self._prepare_cache(observer.model)
+            self._start_clock()
+            yield Note(0.0, FROM_OUTSIDE)
+            with observer.monitor:
+                ending, failure = yield from self._run(child, reading, observer)
+        observer.count_peak(child.peak_rss_bytes)
+        yield from observer.take_samples()
+        yield from observer.enrich(reading.conclude(self._clock(), ending, failure))
+
+    def _prepare_cache(self, model: Model) -> Iterator[Record]:
+        paths = [shard.path for shard in model.shards]
+        for path in paths if self.launch.cold else ():
+            try:
+                evict(path)
+            except OSError as error:
+                text = f"{path.name} could not be evicted from the cache: {error.strerror}."
+                yield Note(0.0, text, Topic.EVICTION, warning=True)
+        yield measure_cache(paths)
+
+    def _run(
+        self, child: Child, reading: Reading, observer: Observer
+    ) -> Generator[Record, None, End]:
+        launch = self.launch
+        yield PhaseStart(0.0, Phase.BASELINE)
+        if self._cancelled.wait(_BASELINE_S):
+            return Ending.STOPPED, None
+        oom_killer = OomKiller()
+        started_s = self._clock()
+        try:
+            child.start(launch.command, launch.environment(), share_input=launch.shares_input)
+        except InputError as error:
+            return Ending.CUT_OFF, Failure(FailureKind.OTHER, error.cause, error.way_out)
+        observer.family = child.family
+        with closing(PipeFeed(child.output, self._clock)) as feed:
+            yield PhaseStart(started_s, Phase.OPEN)
+            exited = yield from self._follow(reading, feed, child.is_running, observer)
+            exit_code = child.exit_code() if exited else None
+            yield from observer.enrich(reading.finish())
+        if exit_code is None:
+            return Ending.STOPPED, None
+        yield replace(reading.program, exit_code=exit_code)
+        if exit_code == 0:
+            return Ending.FINISHED, None
+        if was_asked_to_stop(exit_code):
+            return Ending.STOPPED, None
+        return Ending.CUT_OFF, diagnose_exit(
+            exit_code,
+            reading.load.failure,
+            oom_killer_ran=oom_killer.has_just_struck(),
+            last_line=reading.last_line,
+        )
+
+
+def launch_load(
+    binary: Path | str,
+    model: Model,
+    settings: LoadSettings,
+    devices: Sequence[Device],
+    path: Path | None = None,
+) -> LaunchSession:
+    """A launch that ends as soon as the weights are loaded. Raises InputError."""
+    launch = settings_launch(binary, model, settings, devices, load_only=True)
+    return LaunchSession(launch, devices, StopWhen(Phase.CONTEXT), path)

@@ -1,0 +1,112 @@
+"""A program's lines -> a run's records, from its first line to the verdict on how it ended."""
+
+from collections.abc import Callable, Iterable, Iterator
+from enum import Enum, auto
+from itertools import islice
+
+from loadscope._base.units import format_count
+from loadscope._capture.records import Failure, Note, Outcome, Phase, Record, Status
+from loadscope._capture.watching import Program
+from loadscope._watch.feeds import TimedLine
+from loadscope._watch.log.load import Load
+from loadscope._watch.log.parser import LogParser
+from loadscope._watch.log.times import NO_TIME, Moment, StampClock
+from loadscope._watch.log.transcript import Transcript
+
+
+class Ending(Enum):
+    FINISHED = auto()  # the program exited without complaint
+    CUT_OFF = auto()  # the log ends, or the program has gone and we cannot tell how
+    STOPPED = auto()  # by the user, or at the time or phase that they asked for
+
+
+class Reading:
+    """Belongs to one thread."""
+
+    def __init__(self, program: Program) -> None:
+        self.last_line: str | None = None
+        self.t_s = 0.0
+        self._parser = LogParser(program)
+        self._transcript = Transcript()
+
+    @property
+    def load(self) -> Load:
+        """The latest real one; empty until there is one."""
+        return self._parser.attempts.real
+
+    @property
+    def program(self) -> Program:
+        return self._parser.attempts.program
+
+    def introduce(self, name: str, command: tuple[str, ...]) -> Iterator[Record]:
+        self._parser.attempts.describe_program(name=name, command=command)
+        yield from self._parser.attempts.take()
+
+    def read(self, lines: Iterable[TimedLine]) -> Iterator[Record]:
+        for text, moment in lines:
+            self.last_line, self.t_s = text, moment.t_s
+            yield from self._transcript.add(moment.t_s, text)
+            for record in self._parser.feed(text, moment):
+                if isinstance(record, Outcome):
+                    yield from self._transcript.take_tail()
+                yield record
+
+    def read_last_load(
+        self, open_lines: Callable[[], Iterable[str]], lines: Iterable[str], *, timed: bool = True
+    ) -> Iterator[Record]:
+        """Reads `lines` from where their last load starts. `open_lines` gives them once more.
+
+        Unless `timed`, they all go at the run's start, since they are older than the run.
+        """
+        scout = LogParser(self.program)
+        for text in open_lines():
+            scout.feed(text, NO_TIME)
+        scout.finish()
+        found = scout.attempts
+        if found.first_line:
+            attempts = self._parser.attempts
+            attempts.describe_program(name=found.program.name, version=found.program.version)
+        if found.upload_count > 1:
+            text = f"This log holds {format_count(found.upload_count, 'load')}; this is the last."
+            yield Note(0.0, text)
+        clock = StampClock()
+        for text in islice(lines, found.first_line, None):
+            moment = clock.read(text)
+            yield from self.read([(text, moment if timed else Moment(0.0, None, moment.own_s))])
+
+    def finish(self) -> Iterator[Record]:
+        """Call it once, after the last line and before `conclude`."""
+        yield from self._transcript.take_tail(last=True)
+        yield from self._parser.finish()
+
+    def conclude(self, t_s: float, ending: Ending, failure: Failure | None) -> Iterator[Record]:
+        """The last Outcome. `failure` is one that the program's end has shown."""
+        load = self.load
+        # Only a log that ends there makes a failure of an error that was not fatal in itself.
+        if load.failed_at or ending is Ending.CUT_OFF:
+            failure = failure or load.failure
+        status = Status.FAILED if failure else self._status(ending)
+        yield from (Note(t_s, text) for text in self._gaps(status))
+        yield load.outcome(t_s, status, failure)
+
+    def _status(self, ending: Ending) -> Status:
+        if self.load.reached(Phase.CONTEXT) or ending is Ending.FINISHED:
+            return Status.OK
+        return Status.CANCELLED if ending is Ending.STOPPED else Status.INTERRUPTED
+
+    def _gaps(self, status: Status) -> Iterator[str]:
+        """Why something that the user expects is missing."""
+        load = self.load
+        if status is Status.INTERRUPTED and load.phase:
+            yield f"The log ends in the {load.phase} phase, with no error in it."
+        if status is Status.OK and not load.weights_bytes:
+            yield (
+                "The log shows no buffer sizes. llama.cpp prints them with -lv 4 (llama-bench: -v)."
+                if load.confirmed
+                else "No model load was seen in a log, so its phases and its time are unknown."
+            )
+        elif status is Status.OK and load.seconds is None:
+            yield (
+                "The load's time is unknown: the lines at its start and end have no times, or "
+                "none fine enough. Launching the program from Loadscope measures it."
+            )

@@ -1,0 +1,86 @@
+"""The running programs, and which of them are known to load models."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import psutil
+
+_LLAMA_CPP = re.compile(r"llama-(?!swap|quantize|gguf)[\w-]+|llamafile.*|rpc-server")
+_ASKS_ONLY = {"--help", "-h", "--version", "--list-devices"}
+# A launcher takes its final name and arguments a moment after it appears.
+_LOOKS_AT_A_NEWCOMER = 40
+
+
+@dataclass(frozen=True, slots=True)
+class RunningProgram:
+    pid: int
+    name: str
+    command: tuple[str, ...]  # empty without permission
+    runtime: str | None
+    rss_bytes: int | None
+
+
+def runtime_of(name: str, command: Sequence[str]) -> str | None:
+    """Such as "Ollama" or "llama-server"; None for a program that is not known."""
+    name = name.lower().removesuffix(".exe")
+    start = " ".join(command[:2]).lower()  # an interpreter's script is the second word
+    if name.startswith("ollama"):
+        return "Ollama"
+    if name.startswith("koboldcpp") or (name.startswith("python") and "koboldcpp" in start):
+        return "KoboldCpp"
+    if name in ("lm studio", "lm-studio", "llmster") or "llmworker" in start:
+        return "LM Studio"
+    return name if _LLAMA_CPP.fullmatch(name) else None
+
+
+def describe(process: psutil.Process) -> RunningProgram:
+    """Raises psutil.NoSuchProcess."""
+    facts = process.as_dict(["name", "cmdline", "memory_info"])
+    name, command = facts["name"] or f"process {process.pid}", tuple(facts["cmdline"] or ())
+    rss_bytes = facts["memory_info"].rss if facts["memory_info"] else None
+    return RunningProgram(process.pid, name, command, runtime_of(name, command), rss_bytes)
+
+
+def list_programs() -> list[RunningProgram]:
+    """Known runtimes first, and then the largest. Kernel threads and Loadscope are left out."""
+    others = _describe_all(set(psutil.pids()) - {0, os.getpid()})
+    programs = [program for program in others if program.command or program.rss_bytes != 0]
+    return sorted(programs, key=lambda p: (p.runtime is None, -(p.rss_bytes or 0), p.pid))
+
+
+def starts_a_load(program: RunningProgram) -> bool:
+    """Ollama and LM Studio start a process for each model, and others that load nothing."""
+    if not program.runtime or not _ASKS_ONLY.isdisjoint(program.command):
+        return False
+    if program.runtime == "Ollama":
+        return "--model" in program.command
+    return program.runtime != "LM Studio" or "llmworker" in " ".join(program.command).lower()
+
+
+class Lookout:
+    """Spots the next process to start a load, or the next whose command holds some text."""
+
+    def __init__(self, containing: str | None = None) -> None:
+        self._text = containing
+        self._looks_left = dict.fromkeys(psutil.pids(), 0)
+
+    def look(self) -> int | None:
+        self._looks_left = {
+            pid: self._looks_left.get(pid, _LOOKS_AT_A_NEWCOMER + 1) - 1 for pid in psutil.pids()
+        }
+        newcomers = {pid for pid, count in self._looks_left.items() if count > 0}
+        return next((p.pid for p in _describe_all(newcomers) if self._wanted(p)), None)
+
+    def _wanted(self, program: RunningProgram) -> bool:
+        if not self._text:
+            return starts_a_load(program)
+        return self._text.lower() in " ".join((program.name, *program.command)).lower()
+
+
+def _describe_all(pids: set[int]) -> Iterator[RunningProgram]:
+    for pid in sorted(pids):
+        with suppress(psutil.Error):
+            yield describe(psutil.Process(pid))

@@ -1,0 +1,97 @@
+"""What the three ways of watching share."""
+
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from loadscope._base.errors import InputError
+from loadscope._base.units import format_seconds
+from loadscope._capture.records import Note, Phase, Record
+from loadscope._capture.writer import check_output, new_run_path, saved
+from loadscope._watch.feeds import POLL_S, Feed
+from loadscope._watch.observer import Observer
+from loadscope._watch.reading import Reading
+
+# A failed program goes on to say why, or tries again.
+_AFTER_A_FAILURE_S = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class StopWhen:
+    """By default, a watch lasts until the program exits or the user stops it."""
+
+    phase: Phase | None = None  # CONTEXT: the weights are loaded. A failed load stops it too.
+    duration_s: float | None = None
+
+
+NEVER = StopWhen()
+STANDARD_INPUT = Path("-")
+
+
+class WatchSession(ABC):
+    """A LiveRun. `records` runs on one thread; `cancel` may come from any."""
+
+    def __init__(self, stop: StopWhen, path: Path | None, log: Path | None = None) -> None:
+        if path and log and path.resolve() == log.resolve():
+            raise InputError(f"{path} is the log itself.", "Choose another name for the run.")
+        if path:
+            check_output(path)
+        self.path = path or new_run_path()
+        self._stop = stop
+        self._cancelled = threading.Event()
+        self._zero_s = time.perf_counter()
+
+    def records(self) -> Iterator[Record]:
+        self._start_clock()
+        records = self._watch()
+        try:
+            yield from saved(records, self.path)
+        finally:
+            records.close()  # a reader that walks away leaves no program running
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+
+    @abstractmethod
+    def _watch(self) -> Generator[Record, None, None]: ...
+
+    def _start_clock(self, at_s: float = 0.0) -> None:
+        self._zero_s = time.perf_counter() - at_s
+
+    def _clock(self) -> float:
+        return round(time.perf_counter() - self._zero_s, 6)
+
+    def _follow(
+        self,
+        reading: Reading,
+        feed: Feed,
+        goes_on: Callable[[], bool],
+        observer: Observer | None = None,
+    ) -> Generator[Record, None, bool]:
+        """Returns whether it ended by itself, rather than being stopped."""
+        enrich = observer.enrich if observer else iter
+        began_s = looked_s = self._clock()
+        while not self._cancelled.is_set() and not self._has_reached_its_phase(reading):
+            limit_s = self._stop.duration_s
+            if limit_s is not None and self._clock() - began_s >= limit_s:
+                yield Note(
+                    self._clock(), f"The watch ended at its limit of {format_seconds(limit_s)}."
+                )
+                break
+            yield from enrich(reading.read(feed.read(POLL_S)))
+            yield from observer.take_samples() if observer else ()
+            if self._clock() - looked_s >= POLL_S:
+                looked_s = self._clock()
+                if not goes_on():
+                    yield from enrich(reading.read(feed.read_rest()))
+                    return True
+        return False
+
+    def _has_reached_its_phase(self, reading: Reading) -> bool:
+        load, phase = reading.load, self._stop.phase
+        if phase and load.failed_at:
+            return self._clock() - load.failed_at.t_s > _AFTER_A_FAILURE_S
+        return bool(phase and load.reached(phase))

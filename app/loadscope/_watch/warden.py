@@ -1,0 +1,40 @@
+"""A process that ends a launched program when Loadscope ends, however it ends.
+
+It reads the program's process ids, the first being the program itself, until its input closes.
+The system closes that pipe even when Loadscope is killed.
+"""
+
+import os
+import signal
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+
+import psutil
+
+
+def kill_all(processes: Iterable[psutil.Process]) -> None:
+    """With their descendants. psutil refuses a process id that has been reused."""
+    doomed = []
+    for process in processes:
+        with suppress(psutil.Error):
+            doomed += [process, *process.children(recursive=True)]
+    for process in doomed:
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def _main() -> None:
+    pids, processes = [], []
+    for line in sys.stdin.buffer:
+        pids.append(int(line))
+        with suppress(psutil.Error):
+            processes.append(psutil.Process(pids[-1]))
+    kill_all(processes)
+    if pids and sys.platform != "win32":
+        with suppress(OSError):
+            os.killpg(pids[0], signal.SIGKILL)  # orphans keep the program's process group
+
+
+if __name__ == "__main__":
+    _main()
