@@ -1,0 +1,63 @@
+"""The three graphs of a run, with other runs laid over them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from loadscope._analysis.graphs.curves import Curve, total
+from loadscope._analysis.graphs.host_ram import host_ram_graph
+from loadscope._analysis.graphs.series import RunSeries
+from loadscope._analysis.graphs.stretch import Span, stretch_of
+from loadscope._analysis.graphs.throughput import counter_trace, landing_rate, throughput_graph
+from loadscope._analysis.graphs.traces import Graph, Ink, Look, Origin, Trace
+from loadscope._analysis.graphs.vram import driver_figure, vram_devices, vram_graph
+from loadscope._plan.plan import BufferKind
+
+Overlay = tuple[str, RunSeries]
+
+
+def graphs_of(series: RunSeries, view: Span, overlays: Sequence[Overlay] = ()) -> list[Graph]:
+    """An overlay adds one line to each, shifted so that the timed loads start together."""
+    graphs = [throughput_graph(series, view), host_ram_graph(series), vram_graph(series, view)]
+    zero_s = stretch_of(series.run).zero_s
+    for index, (label, other) in enumerate(overlays):
+        shift_s = zero_s - stretch_of(other.run).zero_s
+        its_view = view[0] - shift_s, view[1] - shift_s
+        lines = _rate(other, its_view), _resident(other), _in_vram(other)
+        for row, (line, origin) in enumerate(lines):
+            shifted = Curve(line.times_s + shift_s, line.values)
+            trace = Trace(label, shifted, Look.LINE, Ink.OVERLAY, origin, overlay=index)
+            graphs[row] = replace(graphs[row], traces=(*graphs[row].traces, trace))
+    return graphs
+
+
+def focus_of(series: RunSeries, overlays: Sequence[Overlay] = ()) -> Span:
+    """The span, in the first run's time, that shows every one of the loads."""
+    own = stretch_of(series.run)
+    others = [stretch_of(other.run) for _, other in overlays]
+    ends_s = [other.focus[1] - other.zero_s + own.zero_s for other in others]
+    return own.focus[0], max((own.focus[1], *ends_s))
+
+
+def _rate(series: RunSeries, view: Span) -> tuple[Curve, Origin]:
+    if not series.watched:
+        buffers = series.buffers(*BufferKind)
+        return landing_rate(series, buffers, view), Origin("landed, all destinations")
+    read, touched = (
+        counter_trace(series, view, "", field, Look.LINE, Ink.OVERLAY)
+        for field in ("read_call_bytes", "file_bytes")
+    )
+    both = Curve(read.curve.times_s, read.curve.values + touched.curve.values)
+    return both, Origin("bytes read and mapped pages touched", read.origin.reason)
+
+
+def _resident(series: RunSeries) -> tuple[Curve, Origin]:
+    return series.host("rss_bytes"), Origin("resident set", series.origin("rss_bytes").reason)
+
+
+def _in_vram(series: RunSeries) -> tuple[Curve, Origin]:
+    if not series.watched:
+        filled = series.landed(series.buffers(BufferKind.DEVICE)).held_until(series.run.end_s)
+        return filled, Origin("filled, all devices", "That run filled no device.")
+    figures = [driver_figure(series, device)[0] for device in vram_devices(series)]
+    known = total([figure for figure in figures if figure.known])
+    return known, Origin("the driver's figure, all devices", "No driver gave a figure.")

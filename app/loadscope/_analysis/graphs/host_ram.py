@@ -1,0 +1,99 @@
+"""The host RAM graph: a stack in which no byte counts twice, and its true peak."""
+
+import numpy as np
+
+from loadscope._analysis.graphs.curves import Curve, Floats, curve
+from loadscope._analysis.graphs.peak import peak_of
+from loadscope._analysis.graphs.series import RunSeries
+from loadscope._analysis.graphs.traces import Graph, Ink, Look, Origin, Trace, Unit
+from loadscope._capture.records import RamClass, Use
+from loadscope._plan.device import DeviceKind
+
+OWN_COUNT = Origin("the loader's own count")
+
+
+class _Resident:
+    """The resident set, out of which parts with a name of their own are taken."""
+
+    def __init__(self, series: RunSeries) -> None:
+        private, file = series.host("private_bytes"), series.host("file_bytes")
+        self.split = private.known or not series.host("rss_bytes").known
+        self.times_s = private.times_s
+        self.private = (private if self.split else series.host("rss_bytes")).values.copy()
+        self.file = file.values.copy() if self.split else np.zeros_like(self.private)
+
+    def take(self, amount: Curve, counted_as: RamClass) -> Floats:
+        wanted = amount.held_at(self.times_s)
+        if counted_as is RamClass.UNCOUNTED:
+            return wanted
+        reading = self.file if counted_as is RamClass.FILE and self.split else self.private
+        taken = np.minimum(wanted, reading)
+        reading -= taken
+        return taken
+
+
+def host_ram_graph(series: RunSeries) -> Graph:
+    resident = _Resident(series)
+    staging = [
+        resident.take(
+            series.held(Use.STAGING, device),
+            series.counted_as(Use.STAGING, device) or RamClass.PRIVATE,
+        )
+        for device in series.holders(Use.STAGING)
+    ]
+    shared = _take_device_memory(series, resident)
+    layers = [("Resident", resident.private, Ink.HOST, series.origin("rss_bytes"))]
+    if resident.split:
+        layers = [
+            ("Private", resident.private, Ink.HOST, series.origin("private_bytes")),
+            ("File-backed", resident.file, Ink.FILE_BACKED, series.origin("file_bytes")),
+        ]
+    if staging and resident.times_s.size:
+        layers.append(("Staging", np.sum(staging, axis=0), Ink.STAGING, OWN_COUNT))
+    lines = _lines(series, resident.split, with_total=bool(shared))
+    note = f"The memory of {', '.join(shared)} is left to the VRAM graph" if shared else None
+    traces = (*_stack(resident.times_s, layers), *lines)
+    return Graph("Host RAM", Unit.BYTES, traces, note, peak_of(series))
+
+
+def _take_device_memory(series: RunSeries, resident: _Resident) -> list[str]:
+    """Returns the devices whose memory was part of the resident set."""
+    devices = []
+    for device, buffers in series.destinations().items():
+        card = series.card(device) if device else None
+        if not device or not card or not card.device.shares_host_memory or series.watched:
+            continue
+        software = card.device.kind is DeviceKind.SOFTWARE
+        usual = RamClass.PRIVATE if software else RamClass.UNCOUNTED
+        counted_as = series.counted_as(Use.WEIGHTS, device) or usual
+        if counted_as is not RamClass.UNCOUNTED:
+            # Pages become resident as they are filled, not as they are allocated.
+            allocated = series.held(Use.WEIGHTS, device).held_at(resident.times_s)
+            filled = np.minimum(series.landed(buffers).held_at(resident.times_s), allocated)
+            resident.take(curve(resident.times_s, filled), counted_as)
+            devices.append(device)
+    return devices
+
+
+def _stack(times_s: Floats, layers: list[tuple[str, Floats, Ink, Origin]]) -> list[Trace]:
+    traces = []
+    top = np.zeros_like(times_s)
+    for label, values, ink, origin in layers:
+        top = top + values
+        own, stacked = Curve(times_s, values), Curve(times_s, top)
+        traces.append(Trace(label, own, Look.LAYER, ink, origin, stacked=stacked))
+    return traces
+
+
+def _lines(series: RunSeries, split: bool, with_total: bool) -> list[Trace]:
+    def line(label: str, field: str, look: Look, ink: Ink, backdrop: bool = False) -> Trace:
+        return Trace(label, series.host(field), look, ink, series.origin(field), backdrop=backdrop)
+
+    lines = []
+    if with_total:
+        lines.append(line("With device memory", "rss_bytes", Look.THIN, Ink.NEUTRAL))
+    if not split and series.host("commit_bytes").known:
+        lines.append(line("Committed", "commit_bytes", Look.DOTTED, Ink.NEUTRAL, backdrop=True))
+    if (series.host("swap_bytes").values > 0).any():
+        lines.append(line("Swapped out", "swap_bytes", Look.LINE, Ink.ALARM))
+    return [*lines, line("System available", "available_bytes", Look.DASHED, Ink.NEUTRAL, True)]

@@ -1,0 +1,75 @@
+"""Round numbers for the axes, and a height at which a far-off limit does not squash the data."""
+
+import math
+from dataclasses import dataclass
+
+from loadscope._analysis.graphs.stretch import Span
+from loadscope._analysis.graphs.traces import Graph, Unit
+from loadscope._base.units import GB, GIB, MIB
+
+Tick = tuple[float, str]
+
+_BACKDROP_REACH = 1.8  # a limit is drawn if it is at most this many times the data
+_HEADROOM = 1.08
+_TICK_REACH = 0.95  # a label at the very top would touch the title
+_LEAST_TOP = {Unit.BYTES: 8 * MIB, Unit.BYTES_PER_S: 0.01 * GB}
+_CLOCK_STEPS_S = (15, 30, 60, 120, 300, 600, 900, 1800, 3600)
+
+
+@dataclass(frozen=True, slots=True)
+class ValueScale:
+    top: float
+    ticks: tuple[Tick, ...]
+
+
+def value_scale(graph: Graph, view: Span, most_steps: int, room: float = 0.0) -> ValueScale:
+    """`room` is the share of the height to keep clear above the peak, for its label."""
+    top = _data_top(graph, view) * _HEADROOM
+    if graph.peak and graph.peak.value and view[0] <= graph.peak.t_s <= view[1]:
+        top = max(top, graph.peak.value / (1 - room))
+    furthest = reach(graph, view)
+    for trace in graph.traces:
+        if trace.backdrop and (extremes := trace.curve.extremes(*view)):
+            top = max((top, *(value * _HEADROOM for value in extremes if value <= furthest)))
+    top = max(top, _LEAST_TOP[graph.unit])
+    size, unit = (GB, "GB/s")
+    if graph.unit is Unit.BYTES:
+        size, unit = (GIB, "GiB") if top >= 1.5 * GIB else (MIB, "MiB")
+    step = round_step(top / size / (most_steps + 0.9))
+    # In quarter steps, so that the scale of a live graph does not creep with every frame.
+    top = math.ceil(top / size / step * 4) / 4 * step
+    values = [step * count for count in range(1, math.floor(top * _TICK_REACH / step) + 1)]
+    return ValueScale(top * size, ((0.0, "0"), *((v * size, f"{v:g} {unit}") for v in values)))
+
+
+def reach(graph: Graph, view: Span) -> float:
+    """A backdrop above this is left off the scale."""
+    return _data_top(graph, view) * _BACKDROP_REACH
+
+
+def time_ticks(view: Span, zero_s: float, most_steps: int) -> list[Tick]:
+    least_s = (view[1] - view[0]) / max(1, most_steps)
+    step_s = round_step(least_s)
+    if step_s > 10:
+        longest_s = round_step(least_s / 3600) * 3600
+        step_s = next((each for each in _CLOCK_STEPS_S if each >= least_s), longest_s)
+    first, last = math.ceil((view[0] - zero_s) / step_s), math.floor((view[1] - zero_s) / step_s)
+    return [(zero_s + n * step_s, clock(n * step_s, step_s)) for n in range(first, last + 1)]
+
+
+def clock(seconds: float, resolution_s: float) -> str:
+    sign = "−" if seconds < 0 else ""
+    if resolution_s < 30:
+        return f"{sign}{abs(seconds):.{max(0, math.ceil(-math.log10(resolution_s) - 1e-9))}f} s"
+    return f"{sign}{abs(seconds) / 60:g} min"
+
+
+def round_step(least: float) -> float:
+    """The smallest of 1, 2 and 5 times a power of ten that is no less."""
+    power = 10.0 ** math.floor(math.log10(least))
+    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
+
+
+def _data_top(graph: Graph, view: Span) -> float:
+    extremes = (trace.outline.extremes(*view) for trace in graph.traces if not trace.backdrop)
+    return max((each[1] for each in extremes if each), default=0.0)

@@ -1,0 +1,170 @@
+"""A run's records as arrays. Each update reads only the records that are new."""
+
+from collections import defaultdict
+from operator import attrgetter
+
+import numpy as np
+
+from loadscope._analysis.graphs.curves import Curve, GrowingTable, curve, total
+from loadscope._analysis.graphs.spans import TensorSpans
+from loadscope._analysis.graphs.traces import Origin
+from loadscope._capture.machine import GpuCard, Machine
+from loadscope._capture.readings import GpuReading, Sample, Source
+from loadscope._capture.records import BufferCard, Held, Landed, Phase, RamClass, Use
+from loadscope._capture.run import Run
+from loadscope._plan.options import Loader
+from loadscope._plan.plan import BufferKind
+
+HEAPS = "heaps"  # as a series: the usage of the heaps that hold weights
+
+_HOST_FIELDS = (
+    "rss_bytes",
+    "peak_rss_bytes",
+    "private_bytes",
+    "file_bytes",
+    "commit_bytes",
+    "swap_bytes",
+    "available_bytes",
+    "disk_read_bytes",
+    "read_call_bytes",
+    "network_received_bytes",
+    "network_sent_bytes",
+)
+_GPU_FIELDS = ("process_bytes", "process_shared_bytes", "used_bytes", "pcie_rx_bytes_per_s")
+_host_values = attrgetter(*_HOST_FIELDS)
+_gpu_values = attrgetter(*_GPU_FIELDS)
+_SAMPLES_AT_ONCE = 1024  # bounds the temporaries when a long run is opened
+
+
+class RunSeries:
+    """Belongs to the thread that owns the run."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.spans = TensorSpans(run)
+        self._read_count = 0
+        self._host = GrowingTable(len(_HOST_FIELDS))
+        self._gpus: dict[str, GrowingTable] = defaultdict(
+            lambda: GrowingTable(len(_GPU_FIELDS) + 1)
+        )
+        self._landed: dict[str, GrowingTable] = {}
+        self._held: dict[tuple[Use, str | None], GrowingTable] = defaultdict(GrowingTable)
+        self._counted_as: dict[tuple[Use, str | None], RamClass] = {}
+        self._origins: dict[tuple[str | None, str], Origin] = {}
+        self.update()
+
+    def update(self) -> None:
+        samples = []
+        for record in self.run.records[self._read_count :]:
+            match record:
+                case Sample():
+                    samples.append(record)
+                case Landed():
+                    self._add_landed(record)
+                case Held():
+                    self._add_held(record)
+                case Source():
+                    self._add_source(record)
+        self._read_count = len(self.run.records)
+        for first in range(0, len(samples), _SAMPLES_AT_ONCE):
+            self._add_samples(samples[first : first + _SAMPLES_AT_ONCE])
+        self.spans.update()
+
+    @property
+    def watched(self) -> bool:
+        return self.run.header.loader is Loader.WATCH
+
+    @property
+    def sampled_devices(self) -> list[str]:
+        return list(self._gpus)
+
+    def card(self, device: str) -> GpuCard | None:
+        machine = self.run.latest(Machine)
+        cards = machine.gpus if machine else ()
+        return next((card for card in cards if card.device.name == device), None)
+
+    def buffers(self, *kinds: BufferKind) -> list[BufferCard]:
+        return [buffer for buffer in self.run.layout.buffers if buffer.kind in kinds]
+
+    def destinations(self) -> dict[str | None, list[BufferCard]]:
+        """The buffers of each device, then those of host RAM under None."""
+        found: dict[str | None, list[BufferCard]] = {}
+        for buffer in self.buffers(BufferKind.DEVICE):
+            found.setdefault(buffer.device or buffer.name, []).append(buffer)
+        in_ram = (BufferKind.PINNED, BufferKind.HOST, BufferKind.MAPPED, BufferKind.REPACK)
+        if buffers := self.buffers(*in_ram):
+            found[None] = buffers
+        return found
+
+    def host(self, field: str) -> Curve:
+        return self._host.column(_HOST_FIELDS.index(field))
+
+    def gpu(self, device: str, field: str) -> Curve:
+        table = self._gpus.get(device)
+        return table.column((*_GPU_FIELDS, HEAPS).index(field)) if table else curve()
+
+    def landed(self, buffers: list[BufferCard]) -> Curve:
+        return total([self._landed[b.name].column() for b in buffers if b.name in self._landed])
+
+    def held(self, use: Use, device: str | None) -> Curve:
+        table = self._held.get((use, device))
+        return table.column() if table else curve()
+
+    def holders(self, use: Use) -> list[str | None]:
+        return [device for each, device in self._held if each is use]
+
+    def counted_as(self, use: Use, device: str | None) -> RamClass | None:
+        return self._counted_as.get((use, device))
+
+    def origin(self, field: str, device: str | None = None) -> Origin:
+        return self._origins.get((device, field), Origin(None, "It was not sampled in this run."))
+
+    def _add_samples(self, samples: list[Sample]) -> None:
+        self._host.extend([(sample.t_s, *_host_values(sample.host)) for sample in samples])
+        named = dict.fromkeys(name for sample in samples for name in sample.gpus)
+        for device in dict.fromkeys((*self._gpus, *named)):
+            heaps = self._local_heaps(device)
+            self._gpus[device].extend(
+                [
+                    (sample.t_s, *_gpu_values(reading), _heap_usage(reading, heaps))
+                    for sample in samples
+                    for reading in (sample.gpus.get(device) or GpuReading(),)
+                ]
+            )
+
+    def _local_heaps(self, device: str) -> list[int]:
+        if not (card := self.card(device)):
+            return []
+        shared = card.device.shares_host_memory
+        return [i for i, heap in enumerate(card.device.heaps) if heap.device_local or shared]
+
+    def _add_landed(self, record: Landed) -> None:
+        if not record.times_s:
+            return
+        if record.buffer not in self._landed:
+            self._landed[record.buffer] = GrowingTable()
+            if record.total_bytes[0]:
+                began_s = min(self.run.start_of(Phase.UPLOAD) or 0.0, record.times_s[0])
+                self._landed[record.buffer].extend([(began_s, 0)])
+        self._landed[record.buffer].extend(np.column_stack((record.times_s, record.total_bytes)))
+
+    def _add_held(self, record: Held) -> None:
+        key = record.use, record.device
+        table = self._held[key]
+        values = table.column().values
+        before = values[-1] if values.size else 0
+        table.extend([(record.t_s, before), (record.t_s, record.total_bytes)])
+        if record.counted_as:
+            self._counted_as[key] = record.counted_as
+
+    def _add_source(self, record: Source) -> None:
+        for field in record.fields:
+            # A probe that fails midway still is the source of what came before.
+            name = record.name or self.origin(field, record.device).source
+            self._origins[record.device, field] = Origin(name, record.reason)
+
+
+def _heap_usage(reading: GpuReading, heaps: list[int]) -> int | None:
+    if not heaps or len(reading.heaps) <= heaps[-1]:
+        return None
+    return sum(reading.heaps[index].usage_bytes for index in heaps)

@@ -1,0 +1,106 @@
+"""A run's extent in time: its zero, its phases, its failure, and the part worth showing."""
+
+from dataclasses import dataclass
+
+from loadscope._analysis.facts import Facts
+from loadscope._analysis.graphs.traces import Mark
+from loadscope._capture.records import Failure, FailureKind, Phase, PhaseStart, Status
+from loadscope._capture.run import Run
+from loadscope._plan.options import Loader
+
+Span = tuple[float, float]
+
+_AFTERMATH = (Phase.READY, Phase.HOLD, Phase.VERIFY, Phase.CEILINGS, Phase.RESIDENT, Phase.UNLOAD)
+# What is shown before and after the load, in shares of its length.
+_LEAD_SHARE = 0.07
+_TAIL_SHARE = 0.14
+_WATCHED_TAIL_SHARE = 1.5  # spill often comes with the first request
+_SHORTEST_S = 0.01
+_FAILURE_WORDS = {
+    FailureKind.OUT_OF_DEVICE_MEMORY: "Out of device memory",
+    FailureKind.OUT_OF_HOST_MEMORY: "Out of host memory",
+    FailureKind.DEVICE_LOST: "Device lost",
+    FailureKind.DIRECT_IO: "Direct I/O failed",
+    FailureKind.READ: "Read failed",
+    FailureKind.BAD_MODEL: "Bad model",
+    FailureKind.STALL: "Stalled",
+    FailureKind.RAM_GUARD: "Stopped by the RAM guard",
+    FailureKind.OOM_KILLED: "Killed for lack of memory",
+    FailureKind.CRASH: "Crashed",
+    FailureKind.MISMATCH: "Verification failed",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Band:
+    phase: Phase
+    start_s: float
+    end_s: float
+
+    @property
+    def in_load(self) -> bool:
+        return self.phase is not Phase.BASELINE and self.phase not in _AFTERMATH
+
+
+@dataclass(frozen=True, slots=True)
+class Stretch:
+    """All in the run's own time."""
+
+    zero_s: float  # the start of the timed load
+    load_end_s: float
+    focus: Span  # the load, with a little of what came before and after
+    whole: Span
+    bands: tuple[Band, ...]
+    stop: Mark | None  # where it failed or was cancelled
+    failed: bool
+    open_ended: bool  # the load has not ended: it is running, or was interrupted
+
+
+def stretch_of(run: Run) -> Stretch:
+    facts = Facts(run)
+    bands = _bands(run)
+    watched = facts.loader is Loader.WATCH
+    first_s = next((band.start_s for band in bands if band.in_load), None)
+    if first_s is None:
+        waiting = bool(bands) and bands[-1].phase is Phase.BASELINE and not facts.outcome
+        first_s = run.end_s if waiting else 0.0
+    timed_s = run.start_of(Phase.METADATA) if watched else facts.start_s
+    ends_s = [band.start_s for band in bands if band.phase in _AFTERMATH and band.start_s > first_s]
+    if facts.outcome and not watched:
+        ends_s.append(facts.outcome.t_s)
+    end_s = min(ends_s, default=run.end_s)
+    length_s = max(end_s - first_s, _SHORTEST_S)
+    tail_s = length_s * (_WATCHED_TAIL_SHARE if watched else _TAIL_SHARE)
+    last_s = max(run.end_s, first_s + _SHORTEST_S)
+    return Stretch(
+        zero_s=first_s if timed_s is None else timed_s,
+        load_end_s=end_s,
+        focus=(max(0.0, first_s - length_s * _LEAD_SHARE), min(last_s, end_s + tail_s)),
+        whole=(0.0, last_s),
+        bands=bands,
+        stop=_stop(facts),
+        failed=run.status is Status.FAILED,
+        open_ended=not ends_s and not facts.outcome,
+    )
+
+
+def _bands(run: Run) -> tuple[Band, ...]:
+    marks: list[PhaseStart] = []
+    for mark in run.all(PhaseStart):
+        if not marks or marks[-1].phase is not mark.phase:
+            marks.append(mark)
+    ends_s = [*(mark.t_s for mark in marks[1:]), run.end_s]
+    return tuple(Band(m.phase, m.t_s, end_s) for m, end_s in zip(marks, ends_s, strict=False))
+
+
+def _stop(facts: Facts) -> Mark | None:
+    outcome = facts.outcome
+    if not outcome or outcome.status is Status.OK:
+        return None
+    words = _failure_words(outcome.failure) if outcome.failure else outcome.status.capitalize()
+    return Mark(outcome.t_s, words)
+
+
+def _failure_words(failure: Failure) -> str:
+    words = _FAILURE_WORDS.get(failure.kind, "Failed")
+    return " · ".join(filter(None, (words, failure.device, failure.tensor)))

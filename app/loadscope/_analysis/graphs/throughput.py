@@ -1,0 +1,110 @@
+"""The throughput graph: what landed where, what the drive gave, and the limits of both."""
+
+import numpy as np
+
+from loadscope._analysis.graphs.curves import Curve, curve, level
+from loadscope._analysis.graphs.rates import rate, window_for
+from loadscope._analysis.graphs.series import RunSeries
+from loadscope._analysis.graphs.stretch import Span
+from loadscope._analysis.graphs.traces import Graph, Ink, Look, Origin, Trace, Unit
+from loadscope._capture.machine import Machine
+from loadscope._capture.records import BufferCard, Ceiling, Outcome
+from loadscope._plan.plan import BufferKind
+
+CHUNKS = Origin("chunk completion times")
+
+_SAMPLES_PER_WINDOW = 2
+_SLOW_COUNTER_WINDOW_S = 0.2  # the whole machine's counters are not read at every sample
+_REPORTING_DELAY_S = 1.0  # a live load's latest chunks may not have been reported yet
+
+
+def throughput_graph(series: RunSeries, view: Span) -> Graph:
+    window_s = window_for(view[1] - view[0])
+    disk = counter_trace(series, view, "Disk read", "disk_read_bytes", Look.LINE, Ink.DISK)
+    if series.watched:
+        note = "Uploads cannot be seen from outside: these are their signs"
+        return Graph("Throughput", Unit.BYTES_PER_S, (disk, *_signs(series, view)), note)
+    uploads = [
+        Trace(
+            f"To {device or 'host RAM'}",
+            landing_rate(series, buffers, view),
+            Look.SHADED,
+            Ink.DEVICE if device else Ink.HOST,
+            CHUNKS,
+            device,
+        )
+        for device, buffers in series.destinations().items()
+    ]
+    note = f"{window_s * 1000:.0f} ms average" if window_s < 1 else f"{window_s:.0f} s average"
+    return Graph("Throughput", Unit.BYTES_PER_S, (*uploads, disk, *_ceilings(series, view)), note)
+
+
+def landing_rate(series: RunSeries, buffers: list[BufferCard], view: Span) -> Curve:
+    """Zero before the first chunk and after the last."""
+    landed, run = series.landed(buffers), series.run
+    settled_s = run.end_s if run.latest(Outcome) else run.end_s - _REPORTING_DELAY_S
+    if not landed.times_s.size:
+        return level(0.0, 0.0, run.end_s)
+    moving = rate(landed, *view, window_for(view[1] - view[0]))
+    first_s, last_s = landed.times_s[[0, -1]]
+    complete = landed.values[-1] >= sum(buffer.tensor_bytes or 0 for buffer in buffers)
+    after_s = (last_s, run.end_s) if complete or settled_s > last_s else ()
+    return curve(
+        np.concatenate(((0.0, first_s), moving.times_s, after_s)),
+        np.concatenate(((0.0, 0.0), moving.values, np.zeros(len(after_s)))),
+    )
+
+
+def counter_trace(
+    series: RunSeries, view: Span, label: str, field: str, look: Look, ink: Ink
+) -> Trace:
+    """The rate of a sampled count, over no less than a few samples."""
+    count = series.host(field)
+    times_s = count.between(*view).times_s
+    spacing_s = (times_s[-1] - times_s[0]) / (times_s.size - 1) if times_s.size > 1 else 0.0
+    machine = series.run.latest(Machine)
+    windows_disk = field == "disk_read_bytes" and machine and machine.system == "Windows"
+    slow = windows_disk or field.startswith("network")
+    least_s = max(spacing_s * _SAMPLES_PER_WINDOW, _SLOW_COUNTER_WINDOW_S if slow else 0.0)
+    window_s = window_for(view[1] - view[0], at_least_s=least_s)
+    return Trace(label, rate(count, *view, window_s), look, ink, series.origin(field))
+
+
+def _signs(series: RunSeries, view: Span) -> list[Trace]:
+    counters = [
+        ("Bytes read", "read_call_bytes", Look.SHADED, Ink.HOST),
+        ("Mapped pages touched", "file_bytes", Look.SHADED, Ink.FILE_BACKED),
+    ]
+    if series.buffers(BufferKind.REMOTE):
+        counters += [
+            ("Network out (whole machine)", "network_sent_bytes", Look.LINE, Ink.STAGING),
+            ("Network in (whole machine)", "network_received_bytes", Look.DOTTED, Ink.STAGING),
+        ]
+    field = "pcie_rx_bytes_per_s"
+    return [counter_trace(series, view, *counter) for counter in counters] + [
+        Trace(
+            "PCIe traffic",
+            series.gpu(device, field),
+            Look.LINE,
+            Ink.DEVICE,
+            series.origin(field, device),
+            device,
+        )
+        for device in series.sampled_devices
+    ]
+
+
+def _ceilings(series: RunSeries, view: Span) -> list[Trace]:
+    latest = {ceiling.device: ceiling for ceiling in series.run.all(Ceiling)}
+    return [
+        Trace(
+            "Link ceiling" if device else "Disk ceiling",
+            level(ceiling.bytes_per_s, *view) if ceiling.bytes_per_s else curve(),
+            Look.DASHED,
+            Ink.DEVICE if device else Ink.DISK,
+            Origin(ceiling.method) if ceiling.bytes_per_s else Origin(None, ceiling.method),
+            device,
+            backdrop=True,
+        )
+        for device, ceiling in latest.items()
+    ]

@@ -1,0 +1,155 @@
+"""The VRAM graph: this load, other programs and spill, for each device."""
+
+import numpy as np
+
+from loadscope._analysis.graphs.curves import Curve, curve, level, total
+from loadscope._analysis.graphs.host_ram import OWN_COUNT
+from loadscope._analysis.graphs.series import HEAPS, RunSeries
+from loadscope._analysis.graphs.stretch import Span
+from loadscope._analysis.graphs.throughput import CHUNKS
+from loadscope._analysis.graphs.traces import Graph, Ink, Look, Origin, Trace, Unit
+from loadscope._capture.records import Phase, Use
+from loadscope._capture.watching import ContextBuffers
+from loadscope._plan.plan import BufferKind
+
+_LOG = Origin("the program's log")
+_TITLE = "VRAM"
+
+
+def vram_graph(series: RunSeries, view: Span) -> Graph:
+    devices = vram_devices(series)
+    if not devices:
+        on_cpu = series.run.layout.buffers and not series.buffers(BufferKind.REMOTE)
+        return Graph(_TITLE, Unit.BYTES, (), absent="This load uses no GPU." if on_cpu else None)
+    traces = [trace for device in devices for trace in _device_traces(series, device, view)]
+    note = None
+    if shared := [device for device in devices if _shares_host_memory(series, device)]:
+        # From outside, a device's share of the resident set cannot be told from the rest.
+        counted = "not additional to Host RAM" if series.watched else "counted only here"
+        note = f"On {', '.join(shared)} this is system memory, {counted}"
+    return Graph(_TITLE, Unit.BYTES, tuple(traces), note)
+
+
+def vram_devices(series: RunSeries) -> list[str]:
+    named = [device for device in series.destinations() if device]
+    if not series.watched:
+        return named
+    remote = [buffer.device or buffer.name for buffer in series.buffers(BufferKind.REMOTE)]
+    return list(dict.fromkeys((*series.sampled_devices, *named, *remote)))
+
+
+def driver_figure(series: RunSeries, device: str) -> tuple[Curve, Origin]:
+    """What the driver charges to the observed processes."""
+    dedicated = series.gpu(device, "process_bytes")
+    shared = series.gpu(device, "process_shared_bytes")
+    if _shares_host_memory(series, device) and shared.known:
+        both = np.nan_to_num(dedicated.values) + shared.values
+        return Curve(shared.times_s, both), series.origin("process_shared_bytes", device)
+    heaps = series.gpu(device, HEAPS)
+    if heaps.known and not dedicated.known:
+        return heaps, series.origin(HEAPS, device)
+    return dedicated, series.origin("process_bytes", device)
+
+
+def _device_traces(series: RunSeries, device: str, view: Span) -> list[Trace]:
+    def trace(label: str, found: tuple[Curve, Origin], look: Look, backdrop: bool = False) -> Trace:
+        return Trace(label, found[0], look, Ink.DEVICE, found[1], device, backdrop=backdrop)
+
+    driver = driver_figure(series, device)
+    if series.watched:
+        traces = [trace("This program", driver, Look.SHADED)]
+        if (logged := _logged(series, device)).known:
+            traces.append(trace("Logged buffers", (logged, _LOG), Look.DOTTED))
+    else:
+        allocated = _from_start(series, series.held(Use.WEIGHTS, device))
+        traces = [
+            trace("Filled", (_filled(series, device), CHUNKS), Look.AREA),
+            trace("Allocated", (allocated, OWN_COUNT), Look.LINE),
+            trace("Driver's figure", driver, Look.DOTTED),
+        ]
+    if not (card := series.card(device)):
+        return traces
+    if not card.device.shares_host_memory:
+        label, others, others_origin = _others(series, device, driver[0])
+        spill, origin = _spill(series, device)
+        traces += [
+            trace(label, (others, others_origin), Look.THIN, backdrop=driver[0].known),
+            Trace("Spill", spill, Look.LINE, Ink.ALARM, origin, device),
+        ]
+    capacity = level(card.capacity_bytes or card.device.total_bytes, *view)
+    source = "the vendor's driver" if card.capacity_bytes else "Vulkan's heaps"
+    return [*traces, trace("Capacity", (capacity, Origin(source)), Look.DASHED, backdrop=True)]
+
+
+def _shares_host_memory(series: RunSeries, device: str) -> bool:
+    card = series.card(device)
+    return card is not None and card.device.shares_host_memory
+
+
+def _from_start(series: RunSeries, amount: Curve) -> Curve:
+    whole = curve(np.append(0.0, amount.times_s), np.append(0.0, amount.values))
+    return whole.held_until(series.run.end_s)
+
+
+def _filled(series: RunSeries, device: str) -> Curve:
+    """Never more than is allocated: spilled bytes lie elsewhere, and unloading frees all."""
+    landed = series.landed(series.destinations()[device])
+    held = series.held(Use.WEIGHTS, device)
+    filled = curve(landed.times_s, np.minimum(landed.values, held.values.max(initial=0.0)))
+    if landed.times_s.size and held.times_s.size and held.values[-1] == 0:
+        freed_s = max(held.times_s[-1], landed.times_s[-1])
+        filled = curve(
+            np.append(filled.times_s, (freed_s, freed_s)),
+            np.append(filled.values, (filled.values[-1], 0.0)),
+        )
+    return _from_start(series, filled)
+
+
+def _others(series: RunSeries, device: str, ours: Curve) -> tuple[str, Curve, Origin]:
+    used, origin = series.gpu(device, "used_bytes"), series.origin("used_bytes", device)
+    if used.known and not ours.known:
+        return "All programs", used, origin
+    return "Other programs", Curve(used.times_s, np.maximum(used.values - ours.values, 0)), origin
+
+
+def _spill(series: RunSeries, device: str) -> tuple[Curve, Origin]:
+    """Shared memory beyond what was meant to be there, or what our loader put there itself."""
+    own = series.held(Use.SPILL, device)
+    shared = series.gpu(device, "process_shared_bytes")
+    origin = series.origin("process_shared_bytes", device)
+    if not shared.known:
+        return (_from_start(series, own), OWN_COUNT) if own.known else (shared, origin)
+    if series.watched:
+        meant = _logged_pinned(series)
+    else:
+        uses = (Use.STAGING, Use.PINNED)
+        meant = total([series.held(use, holder) for use in uses for holder in (device, None)])
+    beyond = shared.values - meant.held_at(shared.times_s)
+    spill = np.maximum(beyond, own.held_at(shared.times_s))
+    less = "logged pinned buffers" if series.watched else "pinned and staging memory"
+    return Curve(shared.times_s, spill), Origin(f"{origin.source}, less {less}", origin.reason)
+
+
+def _logged(series: RunSeries, device: str) -> Curve:
+    buffers = series.buffers(BufferKind.DEVICE, BufferKind.REMOTE)
+    weights = sum(each.size_bytes for each in buffers if device in (each.device, each.name))
+    return _logged_steps(series, weights, device).held_until(series.run.end_s)
+
+
+def _logged_pinned(series: RunSeries) -> Curve:
+    weights = sum(buffer.size_bytes for buffer in series.buffers(BufferKind.PINNED))
+    return _logged_steps(series, weights, "_Host")
+
+
+def _logged_steps(series: RunSeries, weights_bytes: int, name_ending: str) -> Curve:
+    """The weights from their allocation on, then the context's buffers of that name as well."""
+    if not weights_bytes:
+        return curve()
+    run = series.run
+    allocated_s = run.start_of(Phase.ALLOCATE) or run.start_of(Phase.UPLOAD) or 0.0
+    points = [(allocated_s, 0), (allocated_s, weights_bytes)]
+    for context in run.all(ContextBuffers):
+        more = sum(each.size_bytes for each in context.buffers if each.name.endswith(name_ending))
+        t_s = max(context.t_s, points[-1][0])
+        points += [(t_s, points[-1][1]), (t_s, weights_bytes + more)]
+    return curve(*zip(*points, strict=True))

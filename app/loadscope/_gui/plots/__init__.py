@@ -1,0 +1,1 @@
+"""The graphs of a run, and the bars of a comparison."""

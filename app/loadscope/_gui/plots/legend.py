@@ -1,0 +1,130 @@
+"""The line above a plot: its title, and a key to its traces that wraps when it must."""
+
+from dataclasses import dataclass
+
+import pyqtgraph as pg
+from PySide6.QtCore import QPointF, QRectF
+from PySide6.QtGui import QPainter
+from PySide6.QtWidgets import QGraphicsSceneHoverEvent
+
+from loadscope._analysis.graphs.scales import reach
+from loadscope._analysis.graphs.traces import Graph, Ink, Look, Trace
+from loadscope._base.units import UNKNOWN
+from loadscope._gui.plots.brush import SMALL_PX, fill_rounded, one_line, plain_tip, width_of, write
+from loadscope._gui.plots.looks import SWATCH_WIDTH, draw_swatch, format_value, group_colour
+from loadscope._gui.plots.plot import Scene
+from loadscope._gui.theme import Theme, font
+
+_ROW_HEIGHT = 16
+_MARGIN_ABOVE = 5
+_MARGIN_BELOW = 2
+_TITLE_WIDTH = 82
+_GAP = 13
+_LONGEST_LABEL = 260
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    label: str
+    remark: str = ""  # a limit's value, or that it is unknown
+    colour: str | None = None
+    look: Look | None = None  # None, with a colour: the key to a device
+    tip: str = ""
+
+
+class Legend(pg.GraphicsWidget):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self.setAcceptHoverEvents(True)
+        self.placed: list[tuple[QRectF, Entry]] = []
+        self._title = ""
+        self._theme: Theme | None = None
+
+    def show_graph(self, scene: Scene, graph: Graph, width: float) -> None:
+        self._title, self._theme = graph.title, scene.theme
+        self.placed = _flow(_entries(scene, graph), width)
+        bottom = self.placed[-1][0].bottom() if self.placed else _MARGIN_ABOVE + _ROW_HEIGHT
+        self.setFixedHeight(bottom + _MARGIN_BELOW)
+        self.update()
+
+    def paint(self, painter: QPainter, *_: object) -> None:
+        if not (theme := self._theme):
+            return
+        title_box = QRectF(0, _MARGIN_ABOVE, _TITLE_WIDTH, _ROW_HEIGHT)
+        write(painter, title_box, self._title, font(12, bold=True), theme.text)
+        for box, entry in self.placed:
+            _paint_entry(painter, box, entry, theme)
+
+    def hoverMoveEvent(self, event: QGraphicsSceneHoverEvent) -> None:
+        tip = next((entry.tip for box, entry in self.placed if box.contains(event.pos())), "")
+        self.setToolTip(plain_tip(tip))
+
+
+def describe_origin(traces: list[Trace]) -> str:
+    """Whence a series comes and why it has gaps, a line for each."""
+    sources = dict.fromkeys(trace.origin.source for trace in traces if trace.curve.known)
+    reasons = dict.fromkeys(trace.origin.reason for trace in traces if trace.has_gaps)
+    lines = [f"Source: {source}" for source in sources if source]
+    return "\n".join(map(one_line, lines + [f"Unknown: {each}" for each in reasons if each]))
+
+
+def _entries(scene: Scene, graph: Graph) -> list[Entry]:
+    groups, theme = graph.by_label(), scene.theme
+    entries = []
+    if not any(trace.device and trace.device in trace.label for trace in graph.traces):
+        devices = dict.fromkeys(trace.device for trace in graph.traces if trace.device)
+        entries += [Entry(device, colour=theme.device_colour(device)) for device in devices]
+    for label, traces in groups.items():
+        known = any(trace.curve.known for trace in traces)
+        colour = group_colour(traces, theme) if known else theme.disabled
+        remark = _remark(scene, graph, traces) if known else UNKNOWN
+        entries.append(Entry(label, remark, colour, traces[0].look, describe_origin(traces)))
+    return [*entries, Entry("", graph.note)] if graph.note else entries
+
+
+def _remark(scene: Scene, graph: Graph, traces: list[Trace]) -> str:
+    """What the plot may not show: a limit that lies off its scale, or a line that is all zero."""
+    if traces[0].ink is Ink.ALARM and not any((t.curve.values > 0).any() for t in traces):
+        return "none"
+    if not traces[0].backdrop:
+        return ""
+    ranges = [each for trace in traces if (each := trace.curve.extremes(*scene.view))]
+    if not ranges:
+        return ""
+    lows = " / ".join(dict.fromkeys(format_value(low, graph.unit) for low, _ in ranges))
+    varies = any(len({format_value(value, graph.unit) for value in each}) > 1 for each in ranges)
+    far_off = min(ranges)[0] > reach(graph, scene.view)
+    return f"{'≥ ' if varies else ''}{lows}{' ↑' if far_off else ''}"
+
+
+def _flow(entries: list[Entry], width: float) -> list[tuple[QRectF, Entry]]:
+    placed = []
+    x, y = float(_TITLE_WIDTH), float(_MARGIN_ABOVE)
+    for entry in entries:
+        wanted = min(sum(_widths(entry)), max(width - _TITLE_WIDTH, 1))
+        if x + wanted > width and x > _TITLE_WIDTH:
+            x, y = _TITLE_WIDTH, y + _ROW_HEIGHT
+        placed.append((QRectF(x, y, wanted, _ROW_HEIGHT), entry))
+        x += wanted + _GAP
+    return placed
+
+
+def _widths(entry: Entry) -> tuple[float, float, float]:
+    """Of the swatch, the label and the remark."""
+    small = font(SMALL_PX, tabular=False)
+    swatch = 0 if not entry.colour else SWATCH_WIDTH + 4 if entry.look else 12
+    label = min(width_of(entry.label, small), _LONGEST_LABEL) if entry.label else 0
+    return swatch, label, width_of(entry.remark, small) + 3 if entry.remark else 0
+
+
+def _paint_entry(painter: QPainter, box: QRectF, entry: Entry, theme: Theme) -> None:
+    swatch, label, _ = _widths(entry)
+    small, left = font(SMALL_PX, tabular=False), QPointF(box.left(), box.center().y())
+    if entry.colour and entry.look:
+        draw_swatch(painter, left, entry.look, entry.colour, theme)
+    elif entry.colour:
+        fill_rounded(painter, QRectF(left.x(), left.y() - 4, 8, 8), entry.colour, 4)
+    label_box = QRectF(box.left() + swatch, box.top(), label, box.height())
+    write(painter, label_box, entry.label, small, theme.text)
+    if entry.remark:
+        write(painter, box.adjusted(swatch + label + 3, 0, 0, 0), entry.remark, small, theme.muted)

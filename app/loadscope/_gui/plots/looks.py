@@ -1,0 +1,73 @@
+"""How a trace looks, in the plot and as a swatch."""
+
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QPainter, QPen
+
+from loadscope._analysis.graphs.traces import Ink, Look, Trace, Unit
+from loadscope._base.units import format_bytes, format_rate
+from loadscope._gui.plots.brush import blend, fill_rounded
+from loadscope._gui.theme import Theme, translucent
+
+SWATCH_WIDTH = 14
+
+_WIDTHS = {Look.LINE: 1.6, Look.SHADED: 1.6, Look.DOTTED: 1.6}
+_DASHES = {Look.DOTTED: [1.0, 1.6], Look.DASHED: [5.0, 4.0]}
+
+
+def colour_of(trace: Trace, theme: Theme) -> str:
+    return {
+        Ink.DEVICE: theme.device_colour(trace.device),
+        Ink.HOST: theme.host,
+        Ink.FILE_BACKED: theme.file_backed,
+        Ink.STAGING: theme.staging,
+        Ink.DISK: theme.disk,
+        Ink.NEUTRAL: theme.muted,
+        Ink.ALARM: theme.bad,
+        Ink.OVERLAY: theme.overlays[trace.overlay % len(theme.overlays)],
+    }[trace.ink]
+
+
+def group_colour(traces: list[Trace], theme: Theme) -> str:
+    """Neutral where one label stands for several devices."""
+    colours = {colour_of(trace, theme) for trace in traces}
+    return colours.pop() if len(colours) == 1 else theme.muted
+
+
+def pen_for(look: Look, colour: str) -> QPen:
+    pen = QPen(QColor(colour), _WIDTHS.get(look, 1.0))
+    pen.setCapStyle(Qt.PenCapStyle.FlatCap)
+    pen.setJoinStyle(Qt.PenJoinStyle.BevelJoin)
+    if look in _DASHES:
+        pen.setDashPattern(_DASHES[look])
+    return pen
+
+
+def fill_for(look: Look, colour: str, theme: Theme, strength: float) -> QColor | None:
+    match look:
+        case Look.LAYER:
+            return blend(colour, theme.surface, 0.62)
+        case Look.AREA:
+            return translucent(colour, 0.3 * strength)
+        case Look.SHADED:
+            return translucent(colour, 0.16 * strength)
+    return None
+
+
+def draw_swatch(painter: QPainter, left: QPointF, look: Look, colour: str, theme: Theme) -> None:
+    """`left` is the middle of its left edge."""
+    if look in (Look.LAYER, Look.AREA):
+        box = QRectF(left.x() + 2, left.y() - 5, 10, 10)
+        fill_rounded(painter, box, colour, 2.5)
+        inside = blend(colour, theme.surface, 0.62 if look is Look.LAYER else 0.3)
+        fill_rounded(painter, box.adjusted(1, 1, -1, -1), inside, 1.5)
+        return
+    pen = pen_for(look, colour)
+    if look in (Look.LINE, Look.SHADED):
+        pen.setWidthF(2.5)
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    painter.setPen(pen)
+    painter.drawLine(left, left + QPointF(SWATCH_WIDTH, 0))
+
+
+def format_value(value: float | None, unit: Unit) -> str:
+    return format_bytes(value) if unit is Unit.BYTES else format_rate(value)

@@ -1,0 +1,50 @@
+"""The strip that names the phases."""
+
+import pyqtgraph as pg
+from PySide6.QtCore import QRectF
+from PySide6.QtGui import QPainter
+
+from loadscope._analysis.graphs.stretch import Band
+from loadscope._base.units import format_seconds
+from loadscope._capture.records import Phase
+from loadscope._gui.plots.brush import CENTRE, SMALL_PX, blend, fill_rounded, width_of, write
+from loadscope._gui.plots.plot import Scene
+from loadscope._gui.plots.strokes import Frame
+from loadscope._gui.theme import Theme, font
+
+STRIP_HEIGHT = 17
+
+
+class PhaseStrip(pg.GraphicsWidget):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self.setFixedHeight(STRIP_HEIGHT)
+        self._scene: Scene | None = None
+
+    def show_scene(self, scene: Scene) -> None:
+        self._scene = scene
+        self.update()
+
+    def paint(self, painter: QPainter, *_: object) -> None:
+        if not (scene := self._scene):
+            return
+        frame = Frame(self.rect(), scene.view, 1.0)
+        for band in scene.stretch.bands:
+            left, right = max(0, frame.x(band.start_s)), min(self.width(), frame.x(band.end_s))
+            if right - left >= 2:
+                box = QRectF(left, 0, right - left - 1, STRIP_HEIGHT)
+                paint_phase(painter, box, band, scene.theme)
+
+
+def paint_phase(painter: QPainter, box: QRectF, band: Band, theme: Theme) -> None:
+    """With its name and its length, as far as they fit."""
+    strength = 0.24 if band.phase is Phase.UPLOAD else 0.11
+    fill = blend(theme.devices[0], theme.surface, strength) if band.in_load else theme.grid
+    fill_rounded(painter, box, fill, 3)
+    name, small = band.phase.capitalize(), font(SMALL_PX, tabular=False)
+    length_s = band.end_s - band.start_s
+    texts = [f"{name} {format_seconds(length_s)}"] if band.in_load and length_s > 0 else []
+    fitting = (text for text in (*texts, name) if width_of(text, small) + 4 <= box.width())
+    write(
+        painter, box, next(fitting, ""), small, theme.text if band.in_load else theme.muted, CENTRE
+    )

@@ -1,0 +1,48 @@
+"""The words under the graphs: the facts that matter to a load, and where the readings came from."""
+
+from collections.abc import Sequence
+
+from loadscope._analysis.descriptions import (
+    Description,
+    describe_machine,
+    describe_model,
+    describe_settings,
+)
+from loadscope._analysis.graphs.traces import Graph
+from loadscope._capture.cards import new_header
+from loadscope._capture.run import Run
+from loadscope._plan.options import LoadSettings
+
+_ALWAYS_SHOWN = ("Loader", "Load mode used", "Host-visible vidmem", "GPU layers")
+_MOST_REASONS = 4
+
+
+def fact_columns(run: Run, settings_title: str = "Settings") -> dict[str, Description]:
+    """Other settings appear only where they differ from the default."""
+    usual = describe_settings(Run([new_header(run.header.loader, LoadSettings())]))
+    settings = {
+        label: text
+        for label, text in describe_settings(run).items()
+        if label in _ALWAYS_SHOWN or usual.get(label) != text
+    }
+    if settings.get("Load mode asked for") == settings.get("Load mode used"):
+        settings.pop("Load mode asked for", None)
+    machine = {label: text for label, text in describe_machine(run).items() if text != "none"}
+    return {"Model": describe_model(run), settings_title: settings, "Machine": machine}
+
+
+def source_notes(graphs: Sequence[Graph]) -> list[str]:
+    by_source: dict[str, list[str]] = {}
+    by_reason: dict[str, list[str]] = {}
+    for trace in (trace for graph in graphs for trace in graph.traces):
+        if trace.curve.known and trace.origin.source:
+            by_source.setdefault(trace.origin.source, []).append(trace.label)
+        if trace.has_gaps and trace.origin.reason:
+            by_reason.setdefault(trace.origin.reason, []).append(trace.label)
+    sources = "; ".join(f"{_listed(labels)}: {source}" for source, labels in by_source.items())
+    unknown = [f"Unknown ({_listed(labels)}): {reason}" for reason, labels in by_reason.items()]
+    return [*([f"Sources. {sources}."] if sources else []), *unknown[:_MOST_REASONS]]
+
+
+def _listed(labels: list[str]) -> str:
+    return ", ".join(dict.fromkeys(labels))

@@ -1,0 +1,1 @@
+"""The Tensors tab: a table, and a map of layers by destination."""

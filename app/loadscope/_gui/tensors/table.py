@@ -1,0 +1,176 @@
+"""The table's model. It sorts and filters with arrays, so that 10,000 rows stay smooth."""
+
+import math
+import re
+from collections.abc import Callable
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, QObject, QPersistentModelIndex, Qt
+from PySide6.QtGui import QIcon
+
+from loadscope._analysis.graphs.curves import Floats
+from loadscope._analysis.graphs.spans import TensorSpans
+from loadscope._base.units import format_bytes, format_rate, format_seconds
+from loadscope._capture.run import Run
+from loadscope._gui.plots.brush import LEFT, RIGHT, dot_icon, one_line
+from loadscope._gui.theme import LIGHT, Theme
+
+Index = QModelIndex | QPersistentModelIndex
+Indexes = NDArray[np.intp]
+Role = Qt.ItemDataRole
+
+_TOP = QModelIndex()
+
+
+class Column(IntEnum):
+    NAME = 0
+    TYPE = 1
+    SHAPE = 2
+    SIZE = 3
+    DESTINATION = 4
+    START = 5
+    DURATION = 6
+    RATE = 7
+
+
+_NUMERIC = (Column.SIZE, Column.START, Column.DURATION, Column.RATE)
+
+
+class TensorTable(QAbstractTableModel):
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.theme: Theme = LIGHT
+        self.rows: Indexes = np.empty(0, np.intp)  # the tensor in each row
+        self._spans = TensorSpans(Run())
+        self._zero_s = 0.0
+        self._words: list[str] = []
+        self._only: Indexes | None = None
+        self._sorting: tuple[Column, Qt.SortOrder] | None = None
+        self._fixed_keys: dict[Column, Floats] = {}
+
+    def set_spans(self, spans: TensorSpans, zero_s: float) -> None:
+        self._spans, self._zero_s, self._fixed_keys, self._only = spans, zero_s, {}, None
+        self._refilter()
+
+    def set_filter(self, text: str, only: Indexes | None) -> None:
+        """Every word must occur in a tensor's name, type or destination."""
+        self._words, self._only = text.casefold().split(), only
+        self._refilter()
+
+    def times_changed(self, zero_s: float) -> None:
+        self._zero_s = zero_s
+        if self._sorting and self._sorting[0] >= Column.START:
+            self._resort()
+        if self.rows.size:
+            last = self.index(self.rows.size - 1, Column.RATE)
+            self.dataChanged.emit(self.index(0, Column.START), last)
+
+    def rowCount(self, parent: Index = _TOP) -> int:
+        return 0 if parent.isValid() else self.rows.size
+
+    def columnCount(self, parent: Index = _TOP) -> int:
+        return 0 if parent.isValid() else len(Column)
+
+    def headerData(
+        self, section: int, orientation: Qt.Orientation, role: int = Role.DisplayRole
+    ) -> object:
+        if orientation is not Qt.Orientation.Horizontal:
+            return None
+        if role == Role.DisplayRole:
+            return Column(section).name.capitalize()
+        return _alignment(section) if role == Role.TextAlignmentRole else None
+
+    def data(self, index: Index, role: int = Role.DisplayRole) -> str | int | QIcon | None:
+        if role == Role.DisplayRole:
+            return self._text(int(self.rows[index.row()]), Column(index.column()))
+        if role == Role.TextAlignmentRole:
+            return _alignment(index.column())
+        if role == Role.DecorationRole and index.column() == Column.DESTINATION:
+            buffer = self._spans.tensors[self.rows[index.row()]].buffer
+            return dot_icon(self.theme.device_colour(buffer))
+        return None
+
+    def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
+        self._sorting = (Column(column), order) if column >= 0 else None
+        self._resort()
+
+    def _text(self, number: int, column: Column) -> str:
+        tensor = self._spans.tensors[number]
+        start_s = float(self._spans.starts_s[number])
+        duration_s = float(self._spans.ends_s[number]) - start_s
+        if column >= Column.START and math.isnan(duration_s):
+            return "–"
+        spellings: dict[Column, Callable[[], str]] = {
+            Column.NAME: lambda: tensor.name,
+            Column.TYPE: lambda: tensor.type_name,
+            Column.SHAPE: lambda: " × ".join(map(str, tensor.shape)),
+            Column.SIZE: lambda: format_bytes(tensor.size_bytes),
+            Column.DESTINATION: lambda: tensor.buffer,
+            Column.START: lambda: f"{start_s - self._zero_s:.3f} s",
+            Column.DURATION: lambda: format_seconds(duration_s),
+            Column.RATE: lambda: format_rate(
+                tensor.size_bytes / duration_s if duration_s else None
+            ),
+        }
+        return one_line(spellings[column]())
+
+    def _refilter(self) -> None:
+        self.beginResetModel()
+        rows = np.arange(len(self._spans.tensors)) if self._only is None else self._only
+        if self._words:
+            rows = rows[np.array([self._matches(number) for number in rows], bool)]
+        self.rows = self._ordered(rows)
+        self.endResetModel()
+
+    def _matches(self, number: int) -> bool:
+        tensor = self._spans.tensors[number]
+        text = f"{tensor.name} {tensor.type_name} {tensor.buffer}".casefold()
+        return all(word in text for word in self._words)
+
+    def _resort(self) -> None:
+        """The selection follows its tensors."""
+        self.layoutAboutToBeChanged.emit()
+        before, self.rows = self.rows, self._ordered(np.sort(self.rows))
+        row_of = np.empty(len(self._spans.tensors), np.intp)
+        row_of[self.rows] = np.arange(self.rows.size)
+        held = self.persistentIndexList()
+        moved = [self.index(int(row_of[before[each.row()]]), each.column()) for each in held]
+        self.changePersistentIndexList(held, moved)
+        self.layoutChanged.emit()
+
+    def _ordered(self, rows: Indexes) -> Indexes:
+        """A tensor that has not landed sorts last, either way."""
+        if not self._sorting:
+            return rows
+        column, order = self._sorting
+        sign = 1 if order is Qt.SortOrder.AscendingOrder else -1
+        return rows[np.argsort(sign * self._keys(column)[rows], kind="stable")]
+
+    def _keys(self, column: Column) -> Floats:
+        spans = self._spans
+        durations_s = spans.ends_s - spans.starts_s
+        match column:
+            case Column.SIZE:
+                return spans.sizes_bytes
+            case Column.START:
+                return spans.starts_s
+            case Column.DURATION:
+                return durations_s
+            case Column.RATE:
+                durations_s[durations_s <= 0] = np.nan
+                return spans.sizes_bytes / durations_s
+        if column not in self._fixed_keys:
+            texts = [_padded(self._text(number, column)) for number in range(len(spans.tensors))]
+            self._fixed_keys[column] = np.unique(texts, return_inverse=True)[1].astype(np.float64)
+        return self._fixed_keys[column]
+
+
+def _padded(text: str) -> str:
+    """So that blk.2 sorts before blk.10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), text.casefold())
+
+
+def _alignment(column: int) -> int:
+    return (RIGHT if column in _NUMERIC else LEFT).value
