@@ -74,6 +74,7 @@ PAST_A_LIMIT = {
     "tensors; the limit is 200,000": raw.opening(1 << 60, 0),
     "keys; the limit is 10,000": raw.opening(0, 1 << 60),
     "items; the limit is 16,000,000": with_array(raw.array(raw.STRING, 1 << 40)),
+    "inside arrays; the limit is 100,000": with_array(raw.array(raw.ARRAY, 100_001)),
     "nested arrays; the limit is 8": with_array(raw.array(raw.ARRAY, 1) * 5000),
     "name; the limit is 1,024": raw.file_of([raw.number_key("k" * 1025, 1)]),
     "header; the limit is 268,435,456": raw.file_of([raw.key("k", raw.STRING, b"\xff" * 8)]),

@@ -1,5 +1,4 @@
 import errno
-import json
 import os
 import subprocess
 
@@ -46,10 +45,10 @@ def test_progress_rises_in_small_steps_to_the_end(written):
 
 
 @pytest.mark.llama
-def test_llama_cpp_loads_and_runs_the_sample(written, llama_bin):
-    options = ["-ngl", "0", "-p", "0", "-n", "1", "-r", "1", "-t", "1", "-o", "json"]
-    output = subprocess.check_output([llama_bin / "llama-bench", "-m", written[0], *options])
-    assert json.loads(output)[0]["model_size"] == SAMPLE_BYTES
+def test_llama_cpp_loads_the_sample_and_answers_a_prompt(written, llama_bin):
+    options = ["-ngl", "0", "-c", "256", "-t", "1", "-n", "2", "--seed", "1", "-p", "Hi"]
+    command = [llama_bin / "llama-completion", "-m", written[0], *options]
+    assert b" random" in subprocess.check_output(command, stdin=subprocess.DEVNULL)
 
 
 def test_the_library_lists_the_sample(written, tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from loadscope._model.ggml_types import TENSOR_TYPES, TYPE_CODES
 
 _HEAD_VALUES = 64
+_NORMAL_TOKEN, _UNKNOWN_TOKEN, _CONTROL_TOKEN, _BYTE_TOKEN = 1, 2, 3, 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,3 +91,15 @@ class Llama:
 
     def _norm(self, name: str) -> TensorSpec:
         return TensorSpec(f"{name}.weight", "F32", (self.embedding,))
+
+
+def placeholder_tokenizer(size: int) -> dict[str, object]:
+    """Spells any text byte by byte. Without a tokenizer, llama.cpp aborts at the first prompt."""
+    types = {"<unk>": _UNKNOWN_TOKEN, "<s>": _CONTROL_TOKEN, "</s>": _CONTROL_TOKEN}
+    types |= {f"<0x{byte:02X}>": _BYTE_TOKEN for byte in range(256)}
+    types |= {f"▁random{number}": _NORMAL_TOKEN for number in range(size - len(types))}
+    return {
+        "tokenizer.ggml.model": "llama",
+        "tokenizer.ggml.tokens": list(types),
+        "tokenizer.ggml.token_type": list(types.values()),
+    }

@@ -111,6 +111,7 @@ class _MetadataParser:
     def __init__(self, cursor: Cursor) -> None:
         self._cursor = cursor
         self._array_items = 0
+        self._inner_arrays = 0
 
     def parse(self, key_count: int) -> dict[str, MetadataValue]:
         metadata: dict[str, MetadataValue] = {}
@@ -146,7 +147,8 @@ class _MetadataParser:
 
     def _skip_items(self, type_code: int, length: int, depth: int) -> None:
         if type_code == _ARRAY:
-            self._cursor.require(length * _TYPE_AND_SIZE.size)
+            self._inner_arrays += length
+            limits.INNER_ARRAYS.check(self._inner_arrays, self._cursor.path)
             for _ in range(length):
                 self._array(depth + 1)
         elif type_code == _STRING:

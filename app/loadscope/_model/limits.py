@@ -22,6 +22,7 @@ class Limit:
 
 TENSORS = Limit(200_000, "tensors")
 KEYS = Limit(10_000, "metadata keys")
+INNER_ARRAYS = Limit(100_000, "arrays inside arrays")
 ARRAY_ITEMS = Limit(16_000_000, "array items")
 NESTING = Limit(8, "levels of nested arrays")
 NAME_BYTES = Limit(1_024, "bytes in a name")
