@@ -45,21 +45,21 @@ def _open_app(arguments: list[str]) -> int:
 def _run_tests(arguments: list[str]) -> int:
     system.provide([*system.WINDOW, *system.VULKAN, *system.TESTS])
     python = venvs.provide(_VENV, ["--editable", f"{ROOT}[dev]"])
-    _provide_llama()
+    os.environ.update(provide_llama())
     parallel = ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
     return _hand_over([str(python), "-m", "pytest", *parallel, *arguments], ROOT)
 
 
-def _provide_llama() -> None:
-    """The tests check our placement and our log reader against the real llama.cpp."""
+def provide_llama() -> dict[str, str]:
+    """Install the real llama.cpp, the tests' oracle. Return the variables that the tests need."""
     prefix = TOOLS / "llama"
     if sys.platform != "linux" or _LLAMA_VARIABLE in os.environ or (prefix / "bin").is_dir():
-        return
+        return {}
     if conda.find_client() is None:
         say("Skipping the tests that need llama.cpp. To run them, put micromamba or conda on PATH.")
-        os.environ[_LLAMA_VARIABLE] = "none"
-    else:
-        conda.create(prefix, [f"{_LLAMA_RELEASE}=cpu_*"])
+        return {_LLAMA_VARIABLE: "none"}
+    conda.create(prefix, [f"{_LLAMA_RELEASE}=cpu_*"])
+    return {}
 
 
 def _hand_over(command: list[str], folder: Path) -> int:

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import signal
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -53,9 +54,11 @@ def run(
 
 
 def run_main(main: Callable[[], int | None]) -> NoReturn:
+    # Unwinds like Ctrl-C, so that a time limit leaves no server or scratch folder behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         sys.exit(main())
-    except SetupError as error:
+    except (SetupError, subprocess.SubprocessError) as error:
         sys.exit(f"error: {str(error).strip()}")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -20,11 +20,10 @@ def create(prefix: Path, specs: Sequence[str], *, platform: str | None = None) -
     shutil.rmtree(prefix, ignore_errors=True)
     command = [client, "create", "--yes", "--quiet", "--prefix", str(prefix)]
     command += ["--override-channels", "--channel", "conda-forge"]
+    if platform is not None:
+        command += ["--platform", platform, "--no-deps"]
     try:
-        if platform is None:
-            run([*command, *specs])
-        else:
-            run([*command, "--no-deps", *specs], variables={"CONDA_SUBDIR": platform})
+        run([*command, *specs])
     except BaseException:
         # Half an installation would pass for a whole one next time.
         shutil.rmtree(prefix, ignore_errors=True)

@@ -109,7 +109,7 @@ def provide(needs: Sequence[Need]) -> None:
 
 
 def _install_command(missing: Sequence[Need]) -> list[str] | None:
-    managers = {
+    managers: dict[str, set[str | None]] = {
         "apt-get install -y -qq --no-install-recommends": {need.apt for need in missing},
         "dnf install -y": {need.dnf for need in missing},
         "pacman -S --needed --noconfirm": {need.pacman for need in missing},

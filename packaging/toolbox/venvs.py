@@ -32,9 +32,9 @@ def provide(folder: Path, requirements: Sequence[str]) -> Path:
     installed = folder / f".installed-{_digest(ascii(requirements).encode())}"
     inputs = _digest((ROOT / "pyproject.toml").read_bytes() + CONSTRAINTS.read_bytes())
     if not installed.exists() or installed.read_text() != inputs:
-        say("Installing Python packages")
+        say("Installing Python packages, which can take a minute")
         pip = [str(python), "-m", "pip", "--disable-pip-version-check"]
-        run([*pip, "install", "--constraint", CONSTRAINTS, *requirements])
+        run([*pip, "install", "--quiet", "--constraint", CONSTRAINTS, *requirements])
         installed.write_text(inputs)
     return python
 

@@ -1,0 +1,1 @@
+"""What the Windows and Linux builds, and their tests, share."""

@@ -1,0 +1,1 @@
+"""Builds and tests the Windows installer and portable zip, on Linux."""
