@@ -1,7 +1,6 @@
 """What Loadscope remembers between starts: one versioned JSON file in the data folder."""
 
 import json
-import os
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,8 +11,10 @@ from typing import Annotated
 
 import msgspec
 
-from loadscope._base.folders import DATA_FOLDER_VARIABLE, data_folder
+from loadscope._base.errors import InputError
+from loadscope._base.folders import data_folder
 from loadscope._base.units import MIB
+from loadscope._model.atomic import replacing
 from loadscope._plan.options import LoadSettings
 
 SETTINGS_VERSION = 1
@@ -96,11 +97,8 @@ def update_settings(change: Callable[[Settings], Settings]) -> Stored:
         _write(settings)
     except _UntouchableError as error:
         problem = str(error)
-    except OSError as error:
-        problem = (
-            f"Settings are not being saved: {error.strerror} ({data_folder()}). Free some space "
-            f"there, or set {DATA_FOLDER_VARIABLE} to a folder that can be written."
-        )
+    except InputError as error:
+        problem = f"Settings are not being saved. {error}"
     return Stored(settings, problem)
 
 
@@ -128,21 +126,18 @@ def _read() -> Settings:
 
 def _set_aside() -> Path:
     name = f"settings-damaged-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}.json"
-    return settings_path().rename(settings_path().with_name(name))
+    try:
+        return settings_path().rename(settings_path().with_name(name))
+    except OSError as error:
+        raise _UntouchableError(
+            f"{settings_path()} is damaged and cannot be moved aside: {error.strerror}. Loadscope "
+            "uses its defaults and saves no changes until that file is mended or removed."
+        ) from error
 
 
 def _write(settings: Settings) -> None:
     document = {"version": SETTINGS_VERSION, **msgspec.to_builtins(settings)}
     # A path may hold bytes that are no text; losing such a path beats losing the whole file.
     content = json.dumps(document, indent=2, ensure_ascii=False).encode(errors="replace")
-    path = settings_path().resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{path.name}.{secrets.token_hex(4)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            file.write(content + b"\n")
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(settings_path().resolve()) as draft:
+        draft.write_bytes(content + b"\n")

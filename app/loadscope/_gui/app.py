@@ -1,0 +1,28 @@
+"""Opens the window."""
+
+import sys
+from pathlib import Path
+
+from loadscope._gui.display import explaining_aborts, require_qt
+
+
+def run_window(file: Path | None) -> int:
+    """Blocks until the window closes. Raises LoadscopeError where there can be none."""
+    require_qt()
+
+    from PySide6.QtWidgets import QApplication
+
+    from loadscope._gui.guards import guarding
+    from loadscope._gui.window import Window
+
+    with explaining_aborts():
+        app = QApplication(sys.argv[:1])
+    app.setApplicationName("Loadscope")
+    app.setDesktopFileName("loadscope")
+    window = Window()
+    app.setWindowIcon(window.windowIcon())
+    with guarding(window):
+        window.show()
+        app.processEvents()
+        window.start(file)
+        return app.exec()

@@ -1,0 +1,60 @@
+"""Runs a comparison in a worker thread."""
+
+from functools import partial
+
+from PySide6.QtCore import QObject, Signal
+
+from loadscope._analysis.comparison import Comparison
+from loadscope._gui.controllers.tasks import Tasks
+from loadscope._model.model import Model
+from loadscope._session.compare import CompareProgress, CompareSession
+
+
+class Comparer(QObject):
+    """Outlives the dialog, so that the last result is still there when it reopens."""
+
+    changed = Signal()
+    failed = Signal(Exception)
+
+    def __init__(self, tasks: Tasks) -> None:
+        super().__init__(tasks)
+        self.progress: CompareProgress | None = None
+        self.comparison: Comparison | None = None
+        self._tasks = tasks
+        self._session: CompareSession | None = None
+        self._model: Model | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self._session is not None
+
+    def is_about(self, model: Model) -> bool:
+        return self._model is not None and self._model.path == model.path
+
+    def start(self, session: CompareSession, model: Model) -> None:
+        self._session, self._model = session, model
+        self.progress = self.comparison = None
+        self._tasks.start(lambda: self._compare(session), self._finish, self._fail)
+        self.changed.emit()
+
+    def cancel(self) -> None:
+        if self._session:
+            self._session.cancel()
+
+    def _compare(self, session: CompareSession) -> Comparison:
+        """In the worker thread."""
+        for progress in session.steps():
+            self._tasks.post(partial(self._advance, progress))
+        return session.result()
+
+    def _advance(self, progress: CompareProgress) -> None:
+        self.progress, self.comparison = progress, progress.comparison
+        self.changed.emit()
+
+    def _finish(self, comparison: Comparison | None) -> None:
+        self._session, self.progress, self.comparison = None, None, comparison
+        self.changed.emit()
+
+    def _fail(self, error: Exception) -> None:
+        self._finish(self.comparison)
+        self.failed.emit(error)

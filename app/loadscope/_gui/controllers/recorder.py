@@ -1,0 +1,103 @@
+"""Runs one LiveRun at a time, and grows its Run on the GUI thread."""
+
+from collections import deque
+from enum import Enum, auto
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from loadscope._capture.live import LiveRun
+from loadscope._capture.records import Outcome, Phase, Record, Status
+from loadscope._capture.run import Run
+from loadscope._gui.controllers.tasks import Tasks
+from loadscope._plan.options import Loader
+
+_FRAME_MS = 60
+_MAX_RECORDS_PER_FRAME = 5000
+
+
+class Activity(Enum):
+    IDLE = auto()
+    LOADING = auto()
+    RESIDENT = auto()
+    WATCHING = auto()
+    STOPPING = auto()
+
+
+class Recorder(QObject):
+    """A worker thread only queues records, so a slow repaint never holds it up."""
+
+    started = Signal()  # `run` is new, and has its header
+    grew = Signal()
+    finished = Signal()
+    activity_changed = Signal()
+
+    def __init__(self, tasks: Tasks) -> None:
+        super().__init__(tasks)
+        self.activity = Activity.IDLE
+        self.live: LiveRun | None = None
+        self.run = Run()
+        self._tasks = tasks
+        self._queue: deque[Record] = deque()
+        self._ended = False
+        self._frames = QTimer(self, interval=_FRAME_MS)
+        self._frames.timeout.connect(self._take_records)
+
+    @property
+    def busy(self) -> bool:
+        return self.activity is not Activity.IDLE
+
+    def start(self, live: LiveRun) -> None:
+        self.live, self.run, self._ended = live, Run(), False
+        self._become(Activity.LOADING)
+        self._tasks.start(lambda: self._queue_records(live), self._end, self._end)
+        self._frames.start()
+
+    def stop(self) -> None:
+        """Cancels the load, unloads the model or stops watching."""
+        if self.live and self.busy:
+            self.live.cancel()
+            self._become(Activity.STOPPING)
+
+    def abandon(self) -> None:
+        """The window is closing. The worker still saves the end of the run."""
+        self.stop()
+        self._frames.stop()
+
+    def _queue_records(self, live: LiveRun) -> None:
+        """In the worker thread."""
+        for record in live.records():
+            self._queue.append(record)
+
+    def _end(self, error: Exception | None) -> None:
+        self._ended = True
+        if error:
+            self._tasks.failed.emit(error)
+
+    def _take_records(self) -> None:
+        first = not self.run.records
+        count = min(len(self._queue), _MAX_RECORDS_PER_FRAME)
+        for _ in range(count):
+            self.run.add(self._queue.popleft())
+        if self._ended and not self._queue:
+            self._frames.stop()
+            self._become(Activity.IDLE)
+        elif count and self.activity is not Activity.STOPPING:
+            self._become(_activity_of(self.run))
+        if count:
+            (self.started if first else self.grew).emit()
+        if not self.busy and self.run.records:
+            self.finished.emit()
+
+    def _become(self, activity: Activity) -> None:
+        if activity is not self.activity:
+            self.activity = activity
+            self.activity_changed.emit()
+
+
+def _activity_of(run: Run) -> Activity:
+    if run.header.loader is Loader.WATCH:
+        return Activity.WATCHING
+    if not run.latest(Outcome):
+        return Activity.LOADING
+    resident = run.status is Status.OK and run.start_of(Phase.RESIDENT) is not None
+    return Activity.RESIDENT if resident else Activity.LOADING

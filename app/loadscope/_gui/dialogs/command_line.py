@@ -1,0 +1,127 @@
+"""From a llama.cpp command to the settings, and back."""
+
+import sys
+
+from PySide6.QtWidgets import QWidget
+
+from loadscope._base.errors import InputError
+from loadscope._gui.controllers.bench import Bench
+from loadscope._gui.dialogs.common import Dialog, default_button
+from loadscope._gui.widgets.buttons import CopyButton, button
+from loadscope._gui.widgets.fields import Segments
+from loadscope._gui.widgets.labels import Label, Remark, Tone, shortened
+from loadscope._gui.widgets.layouts import STRETCH, column, row
+from loadscope._gui.widgets.text import text_view
+from loadscope._plan.command_line import ParsedCommand, parse_command
+from loadscope._plan.options import LoadSettings
+from loadscope._plan.shells import Shell, quote_command
+from loadscope._plan.spelling import Spelling, llama_arguments, llama_variables
+
+_PROGRAM = "llama-server"
+_MAX_COMMAND_CHARACTERS = 32_767  # what Windows allows
+_MAX_REMARK_CHARACTERS = 400
+_SHELLS = {Shell.BASH: ("bash", ""), Shell.CMD: ("cmd", ""), Shell.POWERSHELL: ("PowerShell", "")}
+_SPELLINGS = {
+    Spelling.NEW: ("--load-mode", "For builds whose --help lists --load-mode"),
+    Spelling.OLD: ("--no-mmap", "For older builds, whose --help lists --no-mmap"),
+}
+
+
+class PasteCommandDialog(Dialog):
+    def __init__(self, parent: QWidget, bench: Bench, text: str = "") -> None:
+        super().__init__(parent, "Use a llama.cpp command")
+        self._bench = bench
+        self._parsed: ParsedCommand | None = None
+        self.command = text_view(text[:_MAX_COMMAND_CHARACTERS])
+        self.command.setReadOnly(False)
+        self.command.setTabChangesFocus(True)
+        self.command.setPlaceholderText("llama-server -m model.gguf -ngl 20 --no-mmap")
+        self.taken, self.ignored = Remark(role=""), Remark(role="")
+        self.use = default_button("Use these settings", self._use)
+        lead = "Paste a command from bash, cmd or PowerShell. It is only read, never run."
+        content = column(
+            Label(lead, "muted", wrap=True),
+            self.command,
+            self.taken,
+            self.ignored,
+            row(STRETCH, button("Cancel", self.reject), self.use),
+            spacing=10,
+            grow=self.command,
+        )
+        self.arrange(content, 660, 320)
+        self.command.textChanged.connect(self._parse)
+        self._parse()
+
+    def _parse(self) -> None:
+        text = self.command.toPlainText()[:_MAX_COMMAND_CHARACTERS]
+        self._parsed, taken, ignored, tone = None, "", "", Tone.WARNING
+        try:
+            self._parsed = parse_command(text) if text.strip() else None
+        except InputError as error:
+            ignored, tone = str(error), Tone.BAD
+        if parsed := self._parsed:
+            taken = f"Reads as: {_respelled(parsed)}"
+            ignored = f"Ignored: {' '.join(parsed.ignored)}" if parsed.ignored else ""
+        self.taken.say(shortened(taken, _MAX_REMARK_CHARACTERS))
+        self.ignored.say(shortened(ignored, _MAX_REMARK_CHARACTERS), tone)
+        self.use.setEnabled(self._parsed is not None)
+
+    def _use(self) -> None:
+        if parsed := self._parsed:
+            self._bench.setup.adopt(parsed)
+            if parsed.model_path:
+                self._bench.opener.open(parsed.model_path)
+            self.accept()
+
+
+class CopyCommandDialog(Dialog):
+    def __init__(self, parent: QWidget, bench: Bench) -> None:
+        super().__init__(parent, "Copy as llama.cpp command")
+        self._bench = bench
+        self.shell = Segments(_SHELLS, self._spell)
+        self.shell.show_value(Shell.POWERSHELL if sys.platform == "win32" else Shell.BASH)
+        self.spelling = Segments(_SPELLINGS, self._spell)
+        self.spelling.show_value(Spelling.NEW)
+        self.command = text_view()
+        self.problem = Remark(role="")
+        self.copy = CopyButton("Copy", self.command.toPlainText)
+        choices = row(
+            column(Label("Shell", "caption"), self.shell, spacing=3),
+            column(Label("Spelling that your build takes", "caption"), self.spelling, spacing=3),
+            STRETCH,
+            spacing=16,
+        )
+        buttons = row(STRETCH, self.copy, default_button("Close", self.accept))
+        content = column(
+            choices, self.command, self.problem, buttons, spacing=12, grow=self.command
+        )
+        self.arrange(content, 660, 280)
+        self._spell(None)
+
+    def _spell(self, _: object) -> None:
+        setup = self._bench.setup
+        assert setup.model
+        arguments = llama_arguments(
+            setup.model.path, setup.settings, self.spelling.value, setup.context_tokens
+        )
+        variables = llama_variables(setup.settings, self._bench.hardware.devices)
+        command, problem = "", None
+        try:
+            command = quote_command([_PROGRAM, *arguments], variables, self.shell.value)
+        except InputError as error:
+            problem = str(error)
+        self.command.setPlainText(command)
+        self.problem.say(problem, Tone.BAD)
+        self.copy.setEnabled(problem is None)
+
+
+def _respelled(parsed: ParsedCommand) -> str:
+    settings = LoadSettings(
+        parsed.placement,
+        host_visible_vidmem=parsed.host_visible_vidmem,
+        sysmem_fallback=parsed.sysmem_fallback,
+    )
+    path = parsed.model_path
+    words = llama_arguments(path or "", settings, Spelling.NEW, parsed.context_tokens)
+    variables = [f"{name}={value}" for name, value in llama_variables(settings).items()]
+    return " ".join(variables + (words if path else words[2:]))

@@ -1,0 +1,146 @@
+"""A bug report, shown before anything leaves the window."""
+
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+
+from PySide6.QtCore import QRect, Qt
+from PySide6.QtGui import QGuiApplication, QImage, QPainter, QPaintEvent
+from PySide6.QtWidgets import QWidget
+
+from loadscope._analysis.comparison import Comparison
+from loadscope._capture.run import Run
+from loadscope._gui.appearance import current_theme
+from loadscope._gui.controllers.bench import Bench
+from loadscope._gui.dialogs.common import (
+    Dialog,
+    choose_folder,
+    default_button,
+    save_folder,
+    show_folder,
+)
+from loadscope._gui.widgets.banner import explain
+from loadscope._gui.widgets.buttons import CopyButton, button
+from loadscope._gui.widgets.labels import Label, Remark, Tone
+from loadscope._gui.widgets.layouts import STRETCH, Card, column, lay_out, row
+from loadscope._gui.widgets.text import text_view
+from loadscope._gui.widgets.toast import Toast
+from loadscope._report.bundle import Report, prepare_report
+
+_LEAD = (
+    "User names, home paths, host names, tokens and serial numbers are removed. Check the rest, "
+    "then paste it into the issue and tell the story in your own words. Nothing is sent anywhere."
+)
+
+
+class _Picture(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.image = QImage()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            if self.image.isNull():
+                painter.setPen(current_theme().muted)
+                painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter, "Preparing…")
+                return
+            # The painter's own scaling drops thin lines.
+            scaled = self.image.scaled(
+                self.size() * self.devicePixelRatio(),
+                Qt.AspectRatioMode.KeepAspectRatio,
+                Qt.TransformationMode.SmoothTransformation,
+            )
+            place = QRect(self.rect().topLeft(), scaled.size() / self.devicePixelRatio())
+            place.moveCenter(self.rect().center())
+            painter.drawImage(place, scaled)
+
+
+class ReportDialog(Dialog):
+    """`subject` is called in a worker thread."""
+
+    def __init__(
+        self, parent: QWidget, bench: Bench, subject: Callable[[], Run | Comparison]
+    ) -> None:
+        super().__init__(parent, "Bug report")
+        self._bench = bench
+        self._work = self.line_of_work(bench.tasks)
+        self._report: Report | None = None
+        self._saved_in: Path | None = None
+        self._toast = Toast(self)
+        self.picture = _Picture()
+        self.text = text_view()
+        self.status = Remark(role="")
+        self.status.make_selectable()
+        self.copy_picture = button("Copy picture", self._copy_picture, symbol="copy")
+        self.copy_text = CopyButton("Copy text", self.text.toPlainText)
+        self.reveal = button("Show the files", self._reveal, symbol="folder")
+        self.reveal.hide()
+        self.save = default_button("Save all three…", self._choose_folder)
+        self._needing_report = (self.copy_picture, self.copy_text, self.save)
+        for each in self._needing_report:
+            each.setEnabled(False)
+        self._arrange()
+        prepare = _preparer()
+        self._work.start(lambda: prepare(subject()), self._preview, self._complain)
+
+    def _arrange(self) -> None:
+        frame = lay_out(Card(), row(self.picture), (4, 4, 4, 4))
+        previews = row(spacing=12)
+        for heading, view, copy, share in (
+            ("PICTURE", frame, self.copy_picture, 6),
+            ("TEXT", self.text, self.copy_text, 5),
+        ):
+            copy.setProperty("role", "compact")
+            top = row(Label(heading, "heading"), STRETCH, copy)
+            previews.addLayout(column(top, view, grow=view), share)
+        attachment = Label("Saving adds the run itself as a zip, to attach to the issue.", "muted")
+        buttons = row(attachment, STRETCH, self.reveal, button("Close", self.reject), self.save)
+        parts = (Label(_LEAD, "muted", wrap=True), previews, self.status, buttons)
+        self.arrange(column(*parts, spacing=12, grow=previews), 1180, 820)
+
+    def _preview(self, report: Report) -> None:
+        self._report = report
+        self.picture.image = QImage.fromData(report.picture)
+        self.picture.update()
+        self.text.setPlainText(report.markdown)
+        for each in self._needing_report:
+            each.setEnabled(True)
+
+    def _copy_picture(self) -> None:
+        QGuiApplication.clipboard().setImage(self.picture.image)
+        self._toast.say("Picture copied")
+
+    def _choose_folder(self) -> None:
+        start = save_folder(self._bench.preferences)
+        choose_folder(self, "Choose where the report's folder goes", start, self._save)
+
+    def _save(self, parent: Path) -> None:
+        self._bench.preferences.change(last_save_folder=str(parent))
+        folder = parent / f"loadscope-report-{datetime.now():%Y%m%d-%H%M%S}"
+        if report := self._report:
+            self._work.start(lambda: report.write(folder), self._saved, self._complain)
+
+    def _saved(self, files: tuple[Path, ...]) -> None:
+        self._saved_in = files[0].parent
+        names = ", ".join(file.name for file in files)
+        self.status.say(f"Saved {names} in {self._saved_in}", Tone.GOOD)
+        self.reveal.show()
+
+    def _reveal(self) -> None:
+        if self._saved_in:
+            show_folder(self._saved_in)
+
+    def _complain(self, error: Exception) -> None:
+        self.status.say(explain(error), Tone.BAD)
+
+
+def _preparer() -> Callable[[Run | Comparison], Report]:
+    """On the GUI thread, where the plots' libraries must be imported."""
+    from loadscope._gui.poster.render import render_comparison, render_run
+
+    def prepare(subject: Run | Comparison) -> Report:
+        if isinstance(subject, Run):
+            return prepare_report(subject, render_run)
+        return prepare_report(subject, render_comparison)
+
+    return prepare

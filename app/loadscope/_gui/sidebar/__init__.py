@@ -1,0 +1,1 @@
+"""What to load, where to, and how."""

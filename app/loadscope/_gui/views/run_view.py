@@ -1,0 +1,63 @@
+"""One run: its header, its progress or verdict, and its plots."""
+
+from PySide6.QtWidgets import QWidget
+
+from loadscope._analysis.progress import progress_of
+from loadscope._capture.records import Outcome
+from loadscope._gui.controllers.viewer import Viewer
+from loadscope._gui.plots.timeline import Timeline
+from loadscope._gui.views.header import Header
+from loadscope._gui.views.progress import ProgressCard
+from loadscope._gui.views.runs_tab import overlay_labels
+from loadscope._gui.views.verdict import VerdictCard
+from loadscope._gui.widgets.layouts import column, lay_out
+
+_STATUS_HEIGHT_PX = 52
+
+
+class RunView(QWidget):
+    def __init__(self, viewer: Viewer) -> None:
+        super().__init__()
+        self._viewer = viewer
+        self.header = Header()
+        self.progress = ProgressCard()
+        self.verdict = VerdictCard()
+        self.timeline = Timeline()
+        # They take turns in one place, so the plots barely move when the load ends.
+        for card in (self.progress, self.verdict):
+            card.setMinimumHeight(_STATUS_HEIGHT_PX)
+        parts = (self.header, self.progress, self.verdict, self.timeline)
+        lay_out(self, column(*parts, spacing=8, grow=self.timeline))
+        viewer.run_changed.connect(self._show_run)
+        viewer.grew.connect(self._show_growth)
+        viewer.entry_changed.connect(self._show_summary)
+        viewer.overlays_changed.connect(self._show_overlays)
+        self._show_run()
+        self._show_overlays()
+
+    def _show_run(self) -> None:
+        self.timeline.set_run(self._viewer.run)
+        self._show_summary()
+
+    def _show_growth(self) -> None:
+        self.timeline.refresh()
+        if self._viewer.run and not self.progress.isHidden():
+            self.progress.show_progress(progress_of(self._viewer.run))
+
+    def _show_summary(self) -> None:
+        run, entry = self._viewer.run, self._viewer.entry
+        if not (run and entry and entry.summary):
+            return
+        loading = entry.live and not run.latest(Outcome)
+        self.header.show_summary(entry.summary, run, loading)
+        self.progress.setVisible(loading)
+        self.verdict.setVisible(not loading)
+        if loading:
+            self.progress.show_progress(progress_of(run))
+        else:
+            self.verdict.show_findings(entry.summary.verdict, entry.summary.other_findings)
+
+    def _show_overlays(self) -> None:
+        overlays = self._viewer.overlays
+        labels = overlay_labels(self._viewer)
+        self.timeline.set_overlays([*zip(labels, (run for _, run in overlays), strict=True)])
