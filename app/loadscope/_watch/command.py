@@ -12,7 +12,7 @@ from loadscope._base.errors import InputError
 from loadscope._model.model import Model
 from loadscope._plan.device import Device
 from loadscope._plan.options import Loader, LoadMode, LoadSettings
-from loadscope._plan.shells import Shell, quote_command
+from loadscope._plan.shells import Shell, quote_command, split_command
 from loadscope._plan.spelling import (
     NO_VIDMEM_VARIABLE,
     SYSMEM_FALLBACK_VARIABLE,
@@ -73,7 +73,7 @@ def typed_launch(words: Sequence[str]) -> Launch:
     path = find_program(program)
     name, version = runtime_of(path.name, [program, *arguments]) or path.stem, None
     # Any other program might take --help for an order to start its work.
-    if is_llama_program(path) and (build := read_build(path)).is_llama_cpp:
+    if _is_llama_program(path) and (build := read_build(path)).is_llama_cpp:
         name, version = build.name, build.version
         arguments = [*_verbosity(build, arguments, {**os.environ, **variables}), *arguments]
     return Launch((str(path), *arguments), variables, name, version, model_named_in(arguments))
@@ -115,7 +115,18 @@ def settings_launch(
     return Launch(command, variables, build.name, build.version, model.path, watched, settings.cold)
 
 
-def is_llama_program(path: Path) -> bool:
+def launch_from_text(
+    text: str, model: Model | None, settings: LoadSettings, devices: Sequence[Device]
+) -> Launch:
+    """A llama.cpp program by itself gets the model and settings; a command stays as typed."""
+    # A file dialog gives a path with no quotes, whatever spaces it holds.
+    words = [text] if os.path.isfile(text) else split_command(text)  # noqa: PTH113
+    if model and len(words) == 1 and _is_llama_program(find_program(words[0])):
+        return settings_launch(words[0], model, settings, devices)
+    return typed_launch(words)
+
+
+def _is_llama_program(path: Path) -> bool:
     return bool(_LLAMA_PROGRAM.fullmatch(path.name))
 
 
