@@ -28,7 +28,7 @@ RECORDS_PER_FRAME = 10
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples-per-s", type=float, default=10)
+    parser.add_argument("--samples-per-s", type=float, default=5, help="what thinning leaves")
     parser.add_argument("--scale", default="1", help="2 for a screen at 200%%")
     arguments = parser.parse_args()
     os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
@@ -49,7 +49,6 @@ def time_graphs(records):
     report("open the run", lambda _: timeline.set_run(run), frames=1)
     opened_bytes = resident_bytes()
     report("live frame: read, compute, paint", lambda _: (grow(), timeline.refresh()))
-    report("repaint", lambda _: timeline.chart.viewport().update())
     report("move the crosshair", lambda n: timeline.chart.pointed.emit(QPointF(200 + n, 100)))
     timeline.chart.pointed.emit(None)
     report("pan, zoomed to a minute", lambda n: timeline.chart.view_moved.emit((n, n + 60)))

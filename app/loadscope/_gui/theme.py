@@ -116,8 +116,9 @@ def apply_theme(app: QApplication, theme: Theme) -> None:
     app.setStyleSheet(sheet.substitute(asdict(theme), images=resource("themes").as_posix()))
 
 
+@cache
 def font(size_px: int, *, bold: bool = False, tabular: bool = True) -> QFont:
-    """The bundled font. Tabular digits keep a changing number from jittering."""
+    """The bundled font; do not alter it. Tabular digits keep a changing number from jittering."""
     result = QFont(_bundled_family())
     result.setPixelSize(size_px)
     result.setWeight(QFont.Weight.DemiBold if bold else QFont.Weight.Normal)

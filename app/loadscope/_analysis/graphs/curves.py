@@ -1,5 +1,6 @@
 """Values over time. Straight lines join the points, and NaN is a gap."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,7 +17,9 @@ class Curve:
 
     @property
     def known(self) -> bool:
-        return not np.isnan(self.values).all()
+        return bool(self.values.size) and not (
+            math.isnan(self.values[-1]) and np.isnan(self.values).all()
+        )
 
     def at(self, t_s: float) -> float | None:
         if not self.times_s.size or not self.times_s[0] <= t_s <= self.times_s[-1]:
@@ -32,8 +35,8 @@ class Curve:
 
     def between(self, start_s: float, end_s: float) -> "Curve":
         """With a point beyond each end, so that the line reaches the edges."""
-        first = max(0, int(np.searchsorted(self.times_s, start_s)) - 1)
-        last = int(np.searchsorted(self.times_s, end_s, side="right")) + 1
+        first = max(0, int(self.times_s.searchsorted(start_s)) - 1)
+        last = int(self.times_s.searchsorted(end_s, side="right")) + 1
         return Curve(self.times_s[first:last], self.values[first:last])
 
     def extremes(self, start_s: float, end_s: float) -> tuple[float, float] | None:
@@ -41,8 +44,8 @@ class Curve:
         near = self.between(start_s, end_s)
         if not near.times_s.size or near.times_s[-1] < start_s or near.times_s[0] > end_s:
             return None
-        values = near.values.copy()
-        values[[0, -1]] = np.interp((start_s, end_s), near.times_s, near.values)
+        at_edges = np.interp((start_s, end_s), near.times_s, near.values)
+        values = np.concatenate((at_edges, near.values[1:-1]))
         low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
         return None if np.isnan(low) else (low, high)
 

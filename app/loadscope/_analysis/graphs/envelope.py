@@ -14,9 +14,10 @@ def envelope(whole: Curve, start_s: float, end_s: float, columns: int) -> Curve:
     times_s, values = visible.times_s, visible.values
     if times_s.size <= 2 * columns:
         return visible
-    edges = np.searchsorted(times_s, np.linspace(start_s, end_s, columns + 1))
-    firsts = np.unique(np.append(0, edges[edges < times_s.size]))
-    lasts = np.append(firsts[1:], times_s.size) - 1
+    edges_s = start_s + np.arange(columns + 1) * ((end_s - start_s) / columns)
+    edges = np.concatenate(((0,), times_s.searchsorted(edges_s), (times_s.size,)))
+    occupied = edges[1:] > edges[:-1]
+    firsts, lasts = edges[:-1][occupied], edges[1:][occupied] - 1
     lows, highs = np.fmin.reduceat(values, firsts), np.fmax.reduceat(values, firsts)
     rising = values[firsts] <= values[lasts]
     middles_s = (times_s[firsts] + times_s[lasts]) / 2

@@ -11,6 +11,8 @@ Tick = tuple[float, str]
 
 _BACKDROP_REACH = 1.8  # a limit is drawn if it is at most this many times the data
 _HEADROOM = 1.08
+_PEAK_LABEL_PX = 17
+_TICK_SPACING_PX = 24
 _TICK_REACH = 0.95  # a label at the very top would touch the title
 _LEAST_TOP = {Unit.BYTES: 8 * MIB, Unit.BYTES_PER_S: 0.01 * GB}
 _CLOCK_STEPS_S = (15, 30, 60, 120, 300, 600, 900, 1800, 3600)
@@ -22,15 +24,29 @@ class ValueScale:
     ticks: tuple[Tick, ...]
 
 
-def value_scale(graph: Graph, view: Span, most_steps: int, room: float = 0.0) -> ValueScale:
-    """`room` is the share of the height to keep clear above the peak, for its label."""
-    top = _data_top(graph, view) * _HEADROOM
-    if graph.peak and graph.peak.value and view[0] <= graph.peak.t_s <= view[1]:
-        top = max(top, graph.peak.value / (1 - room))
-    furthest = reach(graph, view)
+@dataclass(frozen=True, slots=True)
+class Extent:
+    """How high a graph's traces go in one view."""
+
+    highest: float  # of the data, and of the backdrops near it
+    reach: float  # a backdrop above this is left off the scale
+
+
+def extent_of(graph: Graph, view: Span) -> Extent:
+    data: list[float] = [0.0]
+    backdrops: list[float] = []
     for trace in graph.traces:
-        if trace.backdrop and (extremes := trace.curve.extremes(*view)):
-            top = max((top, *(value * _HEADROOM for value in extremes if value <= furthest)))
+        (backdrops if trace.backdrop else data).extend(trace.outline.extremes(*view) or ())
+    reach = max(data) * _BACKDROP_REACH
+    return Extent(max(data + [value for value in backdrops if value <= reach]), reach)
+
+
+def value_scale(graph: Graph, view: Span, extent: Extent, height_px: float) -> ValueScale:
+    height_px = max(height_px, 3 * _PEAK_LABEL_PX)
+    most_steps = min(4, max(2, int(height_px / _TICK_SPACING_PX)))
+    top = extent.highest * _HEADROOM
+    if graph.peak and graph.peak.value and view[0] <= graph.peak.t_s <= view[1]:
+        top = max(top, graph.peak.value / (1 - _PEAK_LABEL_PX / height_px))
     top = max(top, _LEAST_TOP[graph.unit])
     size, unit = (GB, "GB/s")
     if graph.unit is Unit.BYTES:
@@ -40,11 +56,6 @@ def value_scale(graph: Graph, view: Span, most_steps: int, room: float = 0.0) ->
     top = math.ceil(top / size / step * 4) / 4 * step
     values = [step * count for count in range(1, math.floor(top * _TICK_REACH / step) + 1)]
     return ValueScale(top * size, ((0.0, "0"), *((v * size, f"{v:g} {unit}") for v in values)))
-
-
-def reach(graph: Graph, view: Span) -> float:
-    """A backdrop above this is left off the scale."""
-    return _data_top(graph, view) * _BACKDROP_REACH
 
 
 def time_ticks(view: Span, zero_s: float, most_steps: int) -> list[Tick]:
@@ -68,8 +79,3 @@ def round_step(least: float) -> float:
     """The smallest of 1, 2 and 5 times a power of ten that is no less."""
     power = 10.0 ** math.floor(math.log10(least))
     return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
-
-
-def _data_top(graph: Graph, view: Span) -> float:
-    extremes = (trace.outline.extremes(*view) for trace in graph.traces if not trace.backdrop)
-    return max((each[1] for each in extremes if each), default=0.0)

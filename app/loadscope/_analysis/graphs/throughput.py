@@ -13,7 +13,7 @@ from loadscope._plan.plan import BufferKind
 
 CHUNKS = Origin("chunk completion times")
 
-_SAMPLES_PER_WINDOW = 2
+_SAMPLES_PER_WINDOW = 1.5
 _SLOW_COUNTER_WINDOW_S = 0.2  # the whole machine's counters are not read at every sample
 _REPORTING_DELAY_S = 1.0  # a live load's latest chunks may not have been reported yet
 
@@ -30,13 +30,12 @@ def throughput_graph(series: RunSeries, view: Span) -> Graph:
             landing_rate(series, buffers, view),
             Look.SHADED,
             Ink.DEVICE if device else Ink.HOST,
-            CHUNKS,
+            _averaged(CHUNKS, window_s),
             device,
         )
         for device, buffers in series.destinations().items()
     ]
-    note = f"{window_s * 1000:.0f} ms average" if window_s < 1 else f"{window_s:.0f} s average"
-    return Graph("Throughput", Unit.BYTES_PER_S, (*uploads, disk, *_ceilings(series, view)), note)
+    return Graph("Throughput", Unit.BYTES_PER_S, (*uploads, disk, *_ceilings(series, view)))
 
 
 def landing_rate(series: RunSeries, buffers: list[BufferCard], view: Span) -> Curve:
@@ -67,7 +66,13 @@ def counter_trace(
     slow = windows_disk or field.startswith("network")
     least_s = max(spacing_s * _SAMPLES_PER_WINDOW, _SLOW_COUNTER_WINDOW_S if slow else 0.0)
     window_s = window_for(view[1] - view[0], at_least_s=least_s)
-    return Trace(label, rate(count, *view, window_s), look, ink, series.origin(field))
+    origin = _averaged(series.origin(field), window_s)
+    return Trace(label, rate(count, *view, window_s), look, ink, origin)
+
+
+def _averaged(origin: Origin, window_s: float) -> Origin:
+    window = f"{window_s * 1000:.0f} ms" if window_s < 1 else f"{window_s:.0f} s"
+    return Origin(origin.source and f"{origin.source}, averaged over {window}", origin.reason)
 
 
 def _signs(series: RunSeries, view: Span) -> list[Trace]:

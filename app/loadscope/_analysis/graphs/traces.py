@@ -59,6 +59,11 @@ class Trace:
         return self.stacked or self.curve
 
     @property
+    def idle(self) -> bool:
+        """Memory of a kind that this run never used."""
+        return self.ink in (Ink.ALARM, Ink.STAGING) and not (self.curve.values > 0).any()
+
+    @property
     def has_gaps(self) -> bool:
         return not self.curve.values.size or bool(np.isnan(self.curve.values).any())
 
@@ -78,6 +83,10 @@ class Graph:
     note: str | None = None
     peak: Mark | None = None
     absent: str | None = None  # what to say while it has nothing to draw
+
+    @property
+    def known(self) -> bool:
+        return any(trace.curve.known for trace in self.traces)
 
     def by_label(self) -> dict[str, list[Trace]]:
         groups: dict[str, list[Trace]] = {}

@@ -5,22 +5,22 @@ from collections.abc import Sequence
 import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QPointF, Qt, Signal
 from PySide6.QtGui import QMouseEvent, QResizeEvent
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QGraphicsItem, QWidget
 
-from loadscope._analysis.graphs.scales import time_ticks, value_scale
+from loadscope._analysis.graphs.scales import Tick, extent_of, time_ticks, value_scale
 from loadscope._analysis.graphs.stretch import Span
 from loadscope._analysis.graphs.traces import Graph
 from loadscope._gui.plots.brush import SMALL_PX
 from loadscope._gui.plots.legend import Legend
 from loadscope._gui.plots.phases import PhaseStrip
-from loadscope._gui.plots.plot import TAG_HEIGHT, Plot, Scene
+from loadscope._gui.plots.plot import Plot, Scene
 from loadscope._gui.theme import Theme, font
 
 _VALUE_AXIS_WIDTH = 62
 _TIME_AXIS_HEIGHT = 19
 _RIGHT_MARGIN = 6
+_ABSENT_HEIGHT = 26
 _TIME_TICK_SPACING = 75
-_VALUE_TICK_SPACING = 24
 _SHORTEST_VIEW_S = 0.002
 
 
@@ -36,8 +36,8 @@ class Chart(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         self.plots = [Plot(names_the_stop=row == 0) for row in range(3)]
         self.legends = [Legend() for _ in self.plots]
         self._strip = PhaseStrip()
-        self._value_axes = [_axis("left", plot) for plot in self.plots]
-        self._time_axis = _axis("bottom", self.plots[-1])
+        self._value_axes = [_Axis("left", plot) for plot in self.plots]
+        self._time_axis = _Axis("bottom", self.plots[-1])
         self._lay_out()
         for plot in self.plots:
             plot.sigRangeChangedManually.connect(self._report_view)
@@ -47,18 +47,19 @@ class Chart(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             self._colour(scene.theme)
         self._shown = scene, graphs
         self._strip.show_scene(scene)
-        for row, (legend, graph) in enumerate(zip(self.legends, graphs, strict=True)):
+        extents = [extent_of(graph, scene.view) for graph in graphs]
+        for row, graph in enumerate(graphs):
             width = self.width() - _RIGHT_MARGIN - (0 if row else self.corner_width)
-            legend.show_graph(scene, graph, width)
-        self.ci.layout.activate()
-        for plot, axis, graph in zip(self.plots, self._value_axes, graphs, strict=True):
-            height = max(plot.height(), 3 * TAG_HEIGHT)
-            steps = min(4, max(2, int(height / _VALUE_TICK_SPACING)))
-            scale = value_scale(graph, scene.view, steps, room=(TAG_HEIGHT - 2) / height)
+            self.legends[row].show_graph(scene, graph, extents[row], width)
+            absent = graph.absent and not graph.known
+            self.ci.layout.setRowMaximumHeight(2 + 2 * row, _ABSENT_HEIGHT if absent else 10_000)
+        self.ci.layout.activate()  # a legend that wraps takes height from the plots
+        for row, (plot, graph) in enumerate(zip(self.plots, graphs, strict=True)):
+            scale = value_scale(graph, scene.view, extents[row], plot.height())
             plot.show_graph(scene, graph, scale)
-            axis.setTicks([scale.ticks if any(t.curve.known for t in graph.traces) else []])
+            self._value_axes[row].show_ticks(scale.ticks if graph.known else ())
         steps = int(self.plots[0].width() / _TIME_TICK_SPACING)
-        self._time_axis.setTicks([time_ticks(scene.view, scene.stretch.zero_s, steps)])
+        self._time_axis.show_ticks(time_ticks(scene.view, scene.stretch.zero_s, steps))
 
     def limit_view(self, span: Span) -> None:
         for plot in self.plots:
@@ -66,8 +67,7 @@ class Chart(pg.GraphicsLayoutWidget):  # type: ignore[misc]
 
     def set_pointers(self, crosshair_s: float | None, highlighted: Span | None) -> None:
         for plot in self.plots:
-            plot.crosshair_s, plot.highlighted = crosshair_s, highlighted
-            plot.update()
+            plot.set_pointers(crosshair_s, highlighted)
 
     def time_at(self, position: QPointF) -> float:
         return float(self.plots[0].mapSceneToView(position).x())
@@ -108,6 +108,10 @@ class Chart(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             self.addItem(legend, 1 + 2 * index, 0, colspan=2)
             self.addItem(axis, 2 + 2 * index, 0)
             self.addItem(plot, 2 + 2 * index, 1)
+        # Moving the crosshair then redraws nothing else.
+        cached: list[QGraphicsItem] = [*self.plots, *self.legends, self._strip]
+        for item in cached:
+            item.setCacheMode(QGraphicsItem.CacheMode.DeviceCoordinateCache)
         self._time_axis.setHeight(_TIME_AXIS_HEIGHT)
         self.addItem(self._time_axis, 1 + 2 * len(self.plots), 1)
 
@@ -118,13 +122,20 @@ class Chart(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             axis.setTextPen(theme.muted)
 
 
-def _axis(side: str, plot: Plot) -> pg.AxisItem:
-    axis = pg.AxisItem(side, linkView=plot, maxTickLength=0)
-    axis.setStyle(
-        tickFont=font(SMALL_PX),
-        tickAlpha=0,
-        tickTextOffset=6 if side == "left" else 3,
-        hideOverlappingLabels=side == "bottom" and 12,
-        textFillLimits=[(0, 2.0)],
-    )
-    return axis
+class _Axis(pg.AxisItem):  # type: ignore[misc]
+    """Labels only, at ticks of our choice."""
+
+    def __init__(self, side: str, plot: Plot) -> None:
+        super().__init__(side, linkView=plot, maxTickLength=0)
+        self.ticks: Sequence[Tick] | None = None
+        self.setStyle(
+            tickFont=font(SMALL_PX),
+            tickAlpha=0,
+            tickTextOffset=6 if side == "left" else 3,
+            hideOverlappingLabels=12 if side == "bottom" else False,
+        )
+
+    def show_ticks(self, ticks: Sequence[Tick]) -> None:
+        if ticks != self.ticks:
+            self.ticks = ticks
+            self.setTicks([ticks])

@@ -7,8 +7,8 @@ from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import QGraphicsSceneHoverEvent
 
-from loadscope._analysis.graphs.scales import reach
-from loadscope._analysis.graphs.traces import Graph, Ink, Look, Trace
+from loadscope._analysis.graphs.scales import Extent
+from loadscope._analysis.graphs.traces import Graph, Look, Trace
 from loadscope._base.units import UNKNOWN
 from loadscope._gui.plots.brush import SMALL_PX, fill_rounded, one_line, plain_tip, width_of, write
 from loadscope._gui.plots.looks import SWATCH_WIDTH, draw_swatch, format_value, group_colour
@@ -40,9 +40,11 @@ class Legend(pg.GraphicsWidget):  # type: ignore[misc]
         self._title = ""
         self._theme: Theme | None = None
 
-    def show_graph(self, scene: Scene, graph: Graph, width: float) -> None:
-        self._title, self._theme = graph.title, scene.theme
-        self.placed = _flow(_entries(scene, graph), width)
+    def show_graph(self, scene: Scene, graph: Graph, extent: Extent, width: float) -> None:
+        placed = _flow(_entries(scene, graph, extent), width)
+        if (placed, scene.theme) == (self.placed, self._theme):
+            return
+        self._title, self._theme, self.placed = graph.title, scene.theme, placed
         bottom = self.placed[-1][0].bottom() if self.placed else _MARGIN_ABOVE + _ROW_HEIGHT
         self.setFixedHeight(bottom + _MARGIN_BELOW)
         self.update()
@@ -68,7 +70,7 @@ def describe_origin(traces: list[Trace]) -> str:
     return "\n".join(map(one_line, lines + [f"Unknown: {each}" for each in reasons if each]))
 
 
-def _entries(scene: Scene, graph: Graph) -> list[Entry]:
+def _entries(scene: Scene, graph: Graph, extent: Extent) -> list[Entry]:
     groups, theme = graph.by_label(), scene.theme
     entries = []
     if not any(trace.device and trace.device in trace.label for trace in graph.traces):
@@ -77,14 +79,14 @@ def _entries(scene: Scene, graph: Graph) -> list[Entry]:
     for label, traces in groups.items():
         known = any(trace.curve.known for trace in traces)
         colour = group_colour(traces, theme) if known else theme.disabled
-        remark = _remark(scene, graph, traces) if known else UNKNOWN
+        remark = _remark(scene, graph, extent, traces) if known else UNKNOWN
         entries.append(Entry(label, remark, colour, traces[0].look, describe_origin(traces)))
     return [*entries, Entry("", graph.note)] if graph.note else entries
 
 
-def _remark(scene: Scene, graph: Graph, traces: list[Trace]) -> str:
+def _remark(scene: Scene, graph: Graph, extent: Extent, traces: list[Trace]) -> str:
     """What the plot may not show: a limit that lies off its scale, or a line that is all zero."""
-    if traces[0].ink is Ink.ALARM and not any((t.curve.values > 0).any() for t in traces):
+    if all(trace.idle for trace in traces):
         return "none"
     if not traces[0].backdrop:
         return ""
@@ -93,7 +95,7 @@ def _remark(scene: Scene, graph: Graph, traces: list[Trace]) -> str:
         return ""
     lows = " / ".join(dict.fromkeys(format_value(low, graph.unit) for low, _ in ranges))
     varies = any(len({format_value(value, graph.unit) for value in each}) > 1 for each in ranges)
-    far_off = min(ranges)[0] > reach(graph, scene.view)
+    far_off = min(ranges)[0] > extent.reach
     return f"{'≥ ' if varies else ''}{lows}{' ↑' if far_off else ''}"
 
 

@@ -15,16 +15,23 @@ _DASHES = {Look.DOTTED: [1.0, 1.6], Look.DASHED: [5.0, 4.0]}
 
 
 def colour_of(trace: Trace, theme: Theme) -> str:
-    return {
-        Ink.DEVICE: theme.device_colour(trace.device),
-        Ink.HOST: theme.host,
-        Ink.FILE_BACKED: theme.file_backed,
-        Ink.STAGING: theme.staging,
-        Ink.DISK: theme.disk,
-        Ink.NEUTRAL: theme.muted,
-        Ink.ALARM: theme.bad,
-        Ink.OVERLAY: theme.overlays[trace.overlay % len(theme.overlays)],
-    }[trace.ink]
+    match trace.ink:
+        case Ink.DEVICE:
+            return theme.device_colour(trace.device)
+        case Ink.OVERLAY:
+            return theme.overlays[trace.overlay % len(theme.overlays)]
+        case Ink.HOST:
+            return theme.host
+        case Ink.FILE_BACKED:
+            return theme.file_backed
+        case Ink.STAGING:
+            return theme.staging
+        case Ink.DISK:
+            return theme.disk
+        case Ink.NEUTRAL:
+            return theme.muted
+        case Ink.ALARM:
+            return theme.bad
 
 
 def group_colour(traces: list[Trace], theme: Theme) -> str:

@@ -13,7 +13,7 @@ from loadscope._gui.plots.brush import CENTRE, SMALL_PX, blend, fill_rounded, ru
 from loadscope._gui.plots.strokes import Frame, paint_traces
 from loadscope._gui.theme import Theme, font, translucent
 
-TAG_HEIGHT = 16
+_TAG_HEIGHT = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,14 +32,27 @@ class Plot(pg.ViewBox):  # type: ignore[misc]
         self.disableAutoRange()
         self._names_the_stop = names_the_stop
         self._shown: tuple[Scene, Graph, ValueScale] | None = None
-        self.crosshair_s: float | None = None
-        self.highlighted: Span | None = None
+        self.crosshair = pg.InfiniteLine()
+        self.highlight = pg.LinearRegionItem(movable=False)
+        for pointer in (self.highlight, self.crosshair):
+            self.addItem(pointer, ignoreBounds=True)
+        self.set_pointers(None, None)
 
     def show_graph(self, scene: Scene, graph: Graph, scale: ValueScale) -> None:
+        if not self._shown or self._shown[0].theme is not scene.theme:
+            self._colour_pointers(scene.theme)
         self._shown = scene, graph, scale
         self.setRange(xRange=scene.view, yRange=(0, scale.top), padding=0)
         self.updateMatrix()  # now, since pyqtgraph would do it while painting, and paint twice
         self.update()
+
+    def set_pointers(self, crosshair_s: float | None, highlighted: Span | None) -> None:
+        self.crosshair.setVisible(crosshair_s is not None)
+        self.highlight.setVisible(highlighted is not None)
+        if crosshair_s is not None:
+            self.crosshair.setValue(crosshair_s)
+        if highlighted:
+            self.highlight.setRegion(highlighted)
 
     def paint(self, painter: QPainter, *_: object) -> None:
         if not self._shown:
@@ -48,31 +61,25 @@ class Plot(pg.ViewBox):  # type: ignore[misc]
         frame = Frame(self.rect(), scene.view, scale.top)
         painter.setClipRect(frame.box, Qt.ClipOperation.IntersectClip)
         _paint_bands(painter, frame, scene)
-        known = any(trace.curve.known for trace in graph.traces)
-        for value, _label in scale.ticks if known else scale.ticks[:1]:
+        for value, _label in scale.ticks if graph.known else scale.ticks[:1]:
             y = frame.y(value)
             colour = scene.theme.grid if value else scene.theme.border
             rule(painter, QPointF(0, y), QPointF(frame.box.right(), y), colour)
         paint_traces(painter, frame, graph.traces, scene.theme)
-        if not known:
+        if not graph.known:
             reasons = (trace.origin.reason for trace in graph.traces)
             text = graph.absent or next(filter(None, reasons), "")
             write(painter, frame.box, text, font(12, tabular=False), scene.theme.muted, CENTRE)
-        self._paint_pointers(painter, frame, scene.theme)
         if scene.stretch.stop:
             self._paint_stop(painter, frame, scene, scene.stretch.stop)
         if graph.peak:
             _paint_peak(painter, frame, graph.peak, scene.theme)
 
-    def _paint_pointers(self, painter: QPainter, frame: Frame, theme: Theme) -> None:
-        if self.highlighted:
-            left, right = map(frame.x, self.highlighted)
-            band = QRectF(left, 0, max(right - left, 1), frame.box.height())
-            painter.fillRect(band, translucent(theme.text, 0.13))
-            for x in (left, right):
-                _upright(painter, frame, x, theme.text)
-        if self.crosshair_s is not None:
-            _upright(painter, frame, frame.x(self.crosshair_s), theme.muted)
+    def _colour_pointers(self, theme: Theme) -> None:
+        self.crosshair.setPen(theme.muted)
+        self.highlight.setBrush(translucent(theme.text, 0.13))
+        for edge in self.highlight.lines:
+            edge.setPen(translucent(theme.text, 0.6))
 
     def _paint_stop(self, painter: QPainter, frame: Frame, scene: Scene, stop: Mark) -> None:
         theme, x = scene.theme, frame.x(stop.t_s)
@@ -83,7 +90,7 @@ class Plot(pg.ViewBox):  # type: ignore[misc]
             painter.fillRect(QRectF(left, 0, 2, frame.box.height()), QColor(colour))
         if self._names_the_stop and x >= 0:
             text = f"Later: {stop.text} →" if later else stop.text
-            anchor = QPointF(min(x, frame.box.right()), TAG_HEIGHT / 2)
+            anchor = QPointF(min(x, frame.box.right()), _TAG_HEIGHT / 2)
             _tag(painter, frame, anchor, text, theme.surface, QColor(colour))
 
 
@@ -95,14 +102,14 @@ def _paint_bands(painter: QPainter, frame: Frame, scene: Scene) -> None:
             shade = blend(theme.window, theme.surface, 0.7)
             painter.fillRect(QRectF(left, 0, right - left, frame.box.height()), shade)
         if left > 0:
-            _upright(painter, frame, left, theme.grid)
+            rule(painter, QPointF(left, 0), QPointF(left, frame.box.bottom()), theme.grid)
 
 
 def _paint_peak(painter: QPainter, frame: Frame, peak: Mark, theme: Theme) -> None:
     if peak.value is None or not frame.view[0] <= peak.t_s <= frame.view[1]:
         return
     point = QPointF(frame.x(peak.t_s), frame.y(peak.value))
-    above = QPointF(point.x(), max(TAG_HEIGHT / 2, point.y() - TAG_HEIGHT / 2 - 2))
+    above = QPointF(point.x(), max(_TAG_HEIGHT / 2, point.y() - _TAG_HEIGHT / 2 - 2))
     _tag(painter, frame, above, peak.text, theme.text, translucent(theme.surface, 0.85))
     painter.setPen(QPen(QColor(theme.surface), 1.5))
     painter.setBrush(QColor(theme.text))
@@ -118,10 +125,6 @@ def _tag(
     left = anchor.x() - width - 3
     if left < 0:
         left = min(anchor.x() + 3, frame.box.right() - width)
-    box = QRectF(left, anchor.y() - TAG_HEIGHT / 2, width, TAG_HEIGHT)
+    box = QRectF(left, anchor.y() - _TAG_HEIGHT / 2, width, _TAG_HEIGHT)
     fill_rounded(painter, box, paper, 4)
     write(painter, box, text, small, ink, CENTRE)
-
-
-def _upright(painter: QPainter, frame: Frame, x: float, colour: str) -> None:
-    rule(painter, QPointF(x, 0), QPointF(x, frame.box.bottom()), colour)

@@ -19,6 +19,7 @@ from loadscope._gui.theme import Theme
 _MOST_WIDE_POINTS = 700
 _MOST_WIDE_TRAVEL = 25  # up and down, in heights of the plot
 _FAR_OFF_PX = 1e5
+_COLUMN_PX = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +64,9 @@ def paint_traces(painter: QPainter, frame: Frame, traces: Sequence[Trace], theme
 
 def _pieces(frame: Frame, trace: Trace) -> Iterator[tuple[Floats, Floats]]:
     """The stretches between gaps, without the points inside a level run."""
-    shown = envelope(trace.outline, *frame.view, max(1, round(frame.box.width())))
+    if trace.idle:
+        return
+    shown = envelope(trace.outline, *frame.view, 1 + int(frame.box.width() / _COLUMN_PX))
     xs, ys = frame.xs(shown.times_s), frame.ys(shown.values)
     if trace.ink is Ink.ALARM:  # a red line along zero would cry wolf
         raised = shown.values > 0
@@ -74,7 +77,8 @@ def _pieces(frame: Frame, trace: Trace) -> Iterator[tuple[Floats, Floats]]:
     keep = np.ones(ys.size, bool)
     keep[1:-1] = (rows[1:-1] != rows[:-2]) | (rows[1:-1] != rows[2:])
     xs, ys = xs[keep], ys[keep]
-    borders = np.flatnonzero(np.diff(~np.isnan(ys), prepend=False, append=False))
+    known = np.concatenate(((False,), ~np.isnan(ys), (False,)))
+    borders = np.flatnonzero(known[1:] != known[:-1])
     for first, end in borders.reshape(-1, 2):
         if end - first == 1:  # a lone reading still gets a mark
             yield xs[first] + np.array((-1.0, 1.0)), ys[[first, first]]

@@ -19,9 +19,12 @@ from loadscope._gui.theme import LIGHT, Theme
 
 Index = QModelIndex | QPersistentModelIndex
 Indexes = NDArray[np.intp]
-Role = Qt.ItemDataRole
 
 _TOP = QModelIndex()
+# Plain numbers, since a view asks for seven roles of every cell that it paints.
+_TEXT = Qt.ItemDataRole.DisplayRole.value
+_ALIGNMENT = Qt.ItemDataRole.TextAlignmentRole.value
+_ICON = Qt.ItemDataRole.DecorationRole.value
 
 
 class Column(IntEnum):
@@ -73,21 +76,19 @@ class TensorTable(QAbstractTableModel):
     def columnCount(self, parent: Index = _TOP) -> int:
         return 0 if parent.isValid() else len(Column)
 
-    def headerData(
-        self, section: int, orientation: Qt.Orientation, role: int = Role.DisplayRole
-    ) -> object:
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = _TEXT) -> object:
         if orientation is not Qt.Orientation.Horizontal:
             return None
-        if role == Role.DisplayRole:
+        if role == _TEXT:
             return Column(section).name.capitalize()
-        return _alignment(section) if role == Role.TextAlignmentRole else None
+        return _alignment(section) if role == _ALIGNMENT else None
 
-    def data(self, index: Index, role: int = Role.DisplayRole) -> str | int | QIcon | None:
-        if role == Role.DisplayRole:
+    def data(self, index: Index, role: int = _TEXT) -> str | int | QIcon | None:
+        if role == _TEXT:
             return self._text(int(self.rows[index.row()]), Column(index.column()))
-        if role == Role.TextAlignmentRole:
+        if role == _ALIGNMENT:
             return _alignment(index.column())
-        if role == Role.DecorationRole and index.column() == Column.DESTINATION:
+        if role == _ICON and index.column() == Column.DESTINATION:
             buffer = self._spans.tensors[self.rows[index.row()]].buffer
             return dot_icon(self.theme.device_colour(buffer))
         return None
@@ -150,7 +151,7 @@ class TensorTable(QAbstractTableModel):
 
     def _keys(self, column: Column) -> Floats:
         spans = self._spans
-        durations_s = spans.ends_s - spans.starts_s
+        durations_s: Floats = spans.ends_s - spans.starts_s
         match column:
             case Column.SIZE:
                 return spans.sizes_bytes
@@ -159,8 +160,8 @@ class TensorTable(QAbstractTableModel):
             case Column.DURATION:
                 return durations_s
             case Column.RATE:
-                durations_s[durations_s <= 0] = np.nan
-                return spans.sizes_bytes / durations_s
+                rates: Floats = spans.sizes_bytes / np.where(durations_s > 0, durations_s, np.nan)
+                return rates
         if column not in self._fixed_keys:
             texts = [_padded(self._text(number, column)) for number in range(len(spans.tensors))]
             self._fixed_keys[column] = np.unique(texts, return_inverse=True)[1].astype(np.float64)
