@@ -49,6 +49,13 @@ class Curve:
         low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
         return None if np.isnan(low) else (low, high)
 
+    def until(self, end_s: float) -> "Curve":
+        count = int(self.times_s.searchsorted(end_s, side="right"))
+        before = Curve(self.times_s[:count], self.values[:count])
+        if (last := self.at(end_s)) is None:
+            return before
+        return Curve(np.append(before.times_s, end_s), np.append(before.values, last))
+
     def held_until(self, end_s: float) -> "Curve":
         if not self.times_s.size or self.times_s[-1] >= end_s:
             return self

@@ -14,7 +14,7 @@ _AFTERMATH = (Phase.READY, Phase.HOLD, Phase.VERIFY, Phase.CEILINGS, Phase.RESID
 # What is shown before and after the load, in shares of its length.
 _LEAD_SHARE = 0.07
 _TAIL_SHARE = 0.14
-_WATCHED_TAIL_SHARE = 1.5  # spill often comes with the first request
+_WATCHED_TAIL_SHARE = 0.3
 _SHORTEST_S = 0.01
 _FAILURE_WORDS = {
     FailureKind.OUT_OF_DEVICE_MEMORY: "Out of device memory",

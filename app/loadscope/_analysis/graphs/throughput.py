@@ -13,29 +13,25 @@ from loadscope._plan.plan import BufferKind
 
 CHUNKS = Origin("chunk completion times")
 
+_TITLE = "Throughput"
 _SAMPLES_PER_WINDOW = 1.5
 _SLOW_COUNTER_WINDOW_S = 0.2  # the whole machine's counters are not read at every sample
 _REPORTING_DELAY_S = 1.0  # a live load's latest chunks may not have been reported yet
 
 
 def throughput_graph(series: RunSeries, view: Span) -> Graph:
-    window_s = window_for(view[1] - view[0])
     disk = counter_trace(series, view, "Disk read", "disk_read_bytes", Look.LINE, Ink.DISK)
     if series.watched:
-        note = "Uploads cannot be seen from outside: these are their signs"
-        return Graph("Throughput", Unit.BYTES_PER_S, (disk, *_signs(series, view)), note)
-    uploads = [
-        Trace(
-            f"To {device or 'host RAM'}",
-            landing_rate(series, buffers, view),
-            Look.SHADED,
-            Ink.DEVICE if device else Ink.HOST,
-            _averaged(CHUNKS, window_s),
-            device,
-        )
-        for device, buffers in series.destinations().items()
-    ]
-    return Graph("Throughput", Unit.BYTES_PER_S, (*uploads, disk, *_ceilings(series, view)))
+        note = "Seen from outside: not upload progress"
+        return Graph(_TITLE, Unit.BYTES_PER_S, (*_signs(series, view), disk), note)
+    return Graph(
+        _TITLE, Unit.BYTES_PER_S, (*_uploads(series, view), disk, *_ceilings(series, view))
+    )
+
+
+def copied(buffers: list[BufferCard]) -> list[BufferCard]:
+    """Without those that are only mapped, which takes almost no time for a cached file."""
+    return [buffer for buffer in buffers if buffer.kind is not BufferKind.MAPPED]
 
 
 def landing_rate(series: RunSeries, buffers: list[BufferCard], view: Span) -> Curve:
@@ -68,6 +64,23 @@ def counter_trace(
     window_s = window_for(view[1] - view[0], at_least_s=least_s)
     origin = _averaged(series.origin(field), window_s)
     return Trace(label, rate(count, *view, window_s), look, ink, origin)
+
+
+def _uploads(series: RunSeries, view: Span) -> list[Trace]:
+    origin = _averaged(CHUNKS, window_for(view[1] - view[0]))
+    traces = []
+    for device, buffers in series.destinations().items():
+        if filled := copied(buffers):
+            line, ink = landing_rate(series, filled, view), Ink.DEVICE if device else Ink.HOST
+            traces.append(
+                Trace(f"To {device or 'host RAM'}", line, Look.SHADED, ink, origin, device)
+            )
+    if mapped := series.buffers(BufferKind.MAPPED):
+        line, label = landing_rate(series, mapped, view), "Mapped into host RAM"
+        traces.append(
+            Trace(label, line, Look.SHADED, Ink.FILE_BACKED, origin, backdrop=bool(traces))
+        )
+    return traces
 
 
 def _averaged(origin: Origin, window_s: float) -> Origin:

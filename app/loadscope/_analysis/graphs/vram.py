@@ -10,6 +10,7 @@ from loadscope._analysis.graphs.throughput import CHUNKS
 from loadscope._analysis.graphs.traces import Graph, Ink, Look, Origin, Trace, Unit
 from loadscope._capture.records import Phase, Use
 from loadscope._capture.watching import ContextBuffers
+from loadscope._plan.device import DeviceKind
 from loadscope._plan.plan import BufferKind
 
 _LOG = Origin("the program's log")
@@ -24,8 +25,10 @@ def vram_graph(series: RunSeries, view: Span) -> Graph:
     traces = [trace for device in devices for trace in _device_traces(series, device, view)]
     note = None
     if shared := [device for device in devices if _shares_host_memory(series, device)]:
-        # From outside, a device's share of the resident set cannot be told from the rest.
-        counted = "not additional to Host RAM" if series.watched else "counted only here"
+        # From outside, a software device's share of the resident set cannot be told apart.
+        kinds = {card.device.kind for device in shared if (card := series.card(device))}
+        inside = series.watched and DeviceKind.SOFTWARE in kinds
+        counted = "already part of Host RAM" if inside else "counted only here"
         note = f"On {', '.join(shared)} this is system memory, {counted}"
     return Graph(_TITLE, Unit.BYTES, tuple(traces), note)
 
@@ -71,7 +74,7 @@ def _device_traces(series: RunSeries, device: str, view: Span) -> list[Trace]:
         return traces
     if not card.device.shares_host_memory:
         label, others, others_origin = _others(series, device, driver[0])
-        spill, origin = _spill(series, device)
+        spill, origin = spill_of(series, device)
         traces += [
             trace(label, (others, others_origin), Look.THIN, backdrop=driver[0].known),
             Trace("Spill", spill, Look.LINE, Ink.ALARM, origin, device),
@@ -112,7 +115,7 @@ def _others(series: RunSeries, device: str, ours: Curve) -> tuple[str, Curve, Or
     return "Other programs", Curve(used.times_s, np.maximum(used.values - ours.values, 0)), origin
 
 
-def _spill(series: RunSeries, device: str) -> tuple[Curve, Origin]:
+def spill_of(series: RunSeries, device: str) -> tuple[Curve, Origin]:
     """Shared memory beyond what was meant to be there, or what our loader put there itself."""
     own = series.held(Use.SPILL, device)
     shared = series.gpu(device, "process_shared_bytes")

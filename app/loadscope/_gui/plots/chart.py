@@ -132,7 +132,7 @@ class _Axis(pg.AxisItem):  # type: ignore[misc]
             tickFont=font(SMALL_PX),
             tickAlpha=0,
             tickTextOffset=6 if side == "left" else 3,
-            hideOverlappingLabels=12 if side == "bottom" else False,
+            hideOverlappingLabels=_RIGHT_MARGIN if side == "bottom" else False,
         )
 
     def show_ticks(self, ticks: Sequence[Tick]) -> None:

@@ -8,7 +8,7 @@ from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import QGraphicsSceneHoverEvent
 
 from loadscope._analysis.graphs.scales import Extent
-from loadscope._analysis.graphs.traces import Graph, Look, Trace
+from loadscope._analysis.graphs.traces import Graph, Ink, Look, Trace, Unit
 from loadscope._base.units import UNKNOWN
 from loadscope._gui.plots.brush import SMALL_PX, fill_rounded, one_line, plain_tip, width_of, write
 from loadscope._gui.plots.looks import SWATCH_WIDTH, draw_swatch, format_value, group_colour
@@ -74,10 +74,12 @@ def _entries(scene: Scene, graph: Graph, extent: Extent) -> list[Entry]:
     groups, theme = graph.by_label(), scene.theme
     entries = []
     if not any(trace.device and trace.device in trace.label for trace in graph.traces):
-        devices = dict.fromkeys(trace.device for trace in graph.traces if trace.device)
+        devices = dict.fromkeys(t.device for t in graph.traces if t.device and t.curve.known)
         entries += [Entry(device, colour=theme.device_colour(device)) for device in devices]
     for label, traces in groups.items():
         known = any(trace.curve.known for trace in traces)
+        if known and traces[0].ink is Ink.OVERLAY and graph.unit is not Unit.BYTES_PER_S:
+            continue  # the first legend names it for all three
         colour = group_colour(traces, theme) if known else theme.disabled
         remark = _remark(scene, graph, extent, traces) if known else UNKNOWN
         entries.append(Entry(label, remark, colour, traces[0].look, describe_origin(traces)))
@@ -93,6 +95,9 @@ def _remark(scene: Scene, graph: Graph, extent: Extent, traces: list[Trace]) -> 
     ranges = [each for trace in traces if (each := trace.curve.extremes(*scene.view))]
     if not ranges:
         return ""
+    if traces[0].look is Look.SHADED:
+        highest = ranges[0][1]
+        return f"up to {format_value(highest, graph.unit)} ↑" if highest > extent.reach else ""
     lows = " / ".join(dict.fromkeys(format_value(low, graph.unit) for low, _ in ranges))
     varies = any(len({format_value(value, graph.unit) for value in each}) > 1 for each in ranges)
     far_off = min(ranges)[0] > extent.reach

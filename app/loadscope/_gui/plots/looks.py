@@ -10,6 +10,8 @@ from loadscope._gui.theme import Theme, translucent
 
 SWATCH_WIDTH = 14
 
+_LAYER_STRENGTH = 0.55
+_AREA_STRENGTH = 0.3
 _WIDTHS = {Look.LINE: 1.6, Look.SHADED: 1.6, Look.DOTTED: 1.6}
 _DASHES = {Look.DOTTED: [1.0, 1.6], Look.DASHED: [5.0, 4.0]}
 
@@ -52,9 +54,9 @@ def pen_for(look: Look, colour: str) -> QPen:
 def fill_for(look: Look, colour: str, theme: Theme, strength: float) -> QColor | None:
     match look:
         case Look.LAYER:
-            return blend(colour, theme.surface, 0.62)
+            return blend(colour, theme.surface, _LAYER_STRENGTH)
         case Look.AREA:
-            return translucent(colour, 0.3 * strength)
+            return translucent(colour, _AREA_STRENGTH * strength)
         case Look.SHADED:
             return translucent(colour, 0.16 * strength)
     return None
@@ -65,7 +67,9 @@ def draw_swatch(painter: QPainter, left: QPointF, look: Look, colour: str, theme
     if look in (Look.LAYER, Look.AREA):
         box = QRectF(left.x() + 2, left.y() - 5, 10, 10)
         fill_rounded(painter, box, colour, 2.5)
-        inside = blend(colour, theme.surface, 0.62 if look is Look.LAYER else 0.3)
+        inside = blend(
+            colour, theme.surface, _LAYER_STRENGTH if look is Look.LAYER else _AREA_STRENGTH
+        )
         fill_rounded(painter, box.adjusted(1, 1, -1, -1), inside, 1.5)
         return
     pen = pen_for(look, colour)

@@ -44,7 +44,7 @@ def paint_phase(painter: QPainter, box: QRectF, band: Band, theme: Theme) -> Non
     name, small = band.phase.capitalize(), font(SMALL_PX, tabular=False)
     length_s = band.end_s - band.start_s
     texts = [f"{name} {format_seconds(length_s)}"] if band.in_load and length_s > 0 else []
-    fitting = (text for text in (*texts, name) if width_of(text, small) + 4 <= box.width())
+    fitting = (text for text in (*texts, name) if width_of(text, small) <= box.width())
     write(
         painter, box, next(fitting, ""), small, theme.text if band.in_load else theme.muted, CENTRE
     )

@@ -68,7 +68,8 @@ class Plot(pg.ViewBox):  # type: ignore[misc]
         paint_traces(painter, frame, graph.traces, scene.theme)
         if not graph.known:
             reasons = (trace.origin.reason for trace in graph.traces)
-            text = graph.absent or next(filter(None, reasons), "")
+            awaited = scene.stretch.open_ended and scene.stretch.load_end_s <= scene.stretch.zero_s
+            text = "" if awaited else graph.absent or next(filter(None, reasons), "")
             write(painter, frame.box, text, font(12, tabular=False), scene.theme.muted, CENTRE)
         if scene.stretch.stop:
             self._paint_stop(painter, frame, scene, scene.stretch.stop)

@@ -20,7 +20,7 @@ _PADDING = 8
 _SWATCH_COLUMN = 19
 _VALUE_WIDTH = 66
 _WIDEST_LABEL = 170
-_WIDEST_ORIGIN = 250
+_WIDEST_ORIGIN = 320
 _HINT = "Scroll to zoom · drag to pan · double-click to reset"
 
 

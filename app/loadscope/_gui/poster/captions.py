@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from loadscope._analysis.descriptions import (
     Description,
     describe_machine,
-    describe_model,
     describe_settings,
 )
+from loadscope._analysis.graphs.stretch import stretch_of
 from loadscope._analysis.graphs.traces import Graph
+from loadscope._base.units import format_count, format_seconds
 from loadscope._capture.cards import new_header
+from loadscope._capture.records import ModelCard
 from loadscope._capture.run import Run
 from loadscope._plan.options import LoadSettings
 
@@ -17,7 +19,7 @@ _ALWAYS_SHOWN = ("Loader", "Load mode used", "Host-visible vidmem", "GPU layers"
 _MOST_REASONS = 4
 
 
-def fact_columns(run: Run, settings_title: str = "Settings") -> dict[str, Description]:
+def fact_columns(run: Run, settings_title: str = "Model and settings") -> dict[str, Description]:
     """Other settings appear only where they differ from the default."""
     usual = describe_settings(Run([new_header(run.header.loader, LoadSettings())]))
     settings = {
@@ -28,7 +30,14 @@ def fact_columns(run: Run, settings_title: str = "Settings") -> dict[str, Descri
     if settings.get("Load mode asked for") == settings.get("Load mode used"):
         settings.pop("Load mode asked for", None)
     machine = {label: text for label, text in describe_machine(run).items() if text != "none"}
-    return {"Model": describe_model(run), settings_title: settings, "Machine": machine}
+    return {settings_title: _model(run) | settings, "Machine": machine}
+
+
+def phase_note(run: Run) -> list[str]:
+    """The strip above the graphs has no room to name a short phase."""
+    bands = [band for band in stretch_of(run).bands if band.in_load and band.end_s > band.start_s]
+    lengths = (f"{band.phase} {format_seconds(band.end_s - band.start_s)}" for band in bands)
+    return [f"Phases: {', '.join(lengths)}."] if bands else []
 
 
 def source_notes(graphs: Sequence[Graph]) -> list[str]:
@@ -42,6 +51,15 @@ def source_notes(graphs: Sequence[Graph]) -> list[str]:
     sources = "; ".join(f"{_listed(labels)}: {source}" for source, labels in by_source.items())
     unknown = [f"Unknown ({_listed(labels)}): {reason}" for reason, labels in by_reason.items()]
     return [*([f"Sources. {sources}."] if sources else []), *unknown[:_MOST_REASONS]]
+
+
+def _model(run: Run) -> Description:
+    if not (model := run.latest(ModelCard)):
+        return {}
+    counts = {"layer": model.layer_count, "tensor": model.tensor_count, "file": model.shard_count}
+    counted = (format_count(count, noun) for noun, count in counts.items() if count)
+    facts = ", ".join(filter(None, (model.architecture, model.quantisation, *counted)))
+    return {"Model": facts or model.name}
 
 
 def _listed(labels: list[str]) -> str:

@@ -107,7 +107,9 @@ class Page:
         if not (columns := {title: facts for title, facts in columns.items() if facts}):
             return
         width = (INNER_WIDTH + _COLUMN_GAP) / len(columns) - _COLUMN_GAP
-        label_width = min(width * _LABEL_SHARE, 140)
+        labels = (label for facts in columns.values() for label in facts)
+        widest = max(width_of(label, Paragraph(label).font) for label in labels)
+        label_width = min(width * _LABEL_SHARE, widest + 14)
         widths = label_width - 6, width - label_width
         tables = [
             [

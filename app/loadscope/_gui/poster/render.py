@@ -14,6 +14,7 @@ from loadscope._analysis.rules.finding import Severity, Verdict
 from loadscope._analysis.summary import summarise
 from loadscope._base.units import format_bytes, format_count, format_rate, format_seconds
 from loadscope._base.version import VERSION
+from loadscope._capture.records import Status
 from loadscope._capture.run import Run
 from loadscope._gui.plots.bars import paint_bars
 from loadscope._gui.plots.brush import blend
@@ -21,7 +22,7 @@ from loadscope._gui.plots.chart import Chart
 from loadscope._gui.plots.comparison import comparison_bars
 from loadscope._gui.plots.logged import is_log_only, logged_height, paint_logged
 from loadscope._gui.plots.plot import Scene
-from loadscope._gui.poster.captions import fact_columns, source_notes
+from loadscope._gui.poster.captions import fact_columns, phase_note, source_notes
 from loadscope._gui.poster.gui_thread import on_gui_thread
 from loadscope._gui.poster.page import INNER_WIDTH, Page, Paragraph
 from loadscope._gui.theme import LIGHT
@@ -40,7 +41,9 @@ _TONES = {
 def render_run(run: Run) -> bytes:
     summary, series = summarise(run), RunSeries(run)
     figures = {
-        "Load time": format_seconds(summary.seconds),
+        "Load time"
+        if summary.status is Status.OK
+        else f"{summary.status.capitalize()} after": format_seconds(summary.seconds),
         "Rate": format_rate(summary.bytes_per_s),
         "Peak RAM": format_bytes(summary.peak_rss_bytes),
         "Peak VRAM": format_bytes(summary.peak_vram_bytes),
@@ -53,7 +56,7 @@ def render_run(run: Run) -> bytes:
         _add_verdict(page, summary.verdict)
         graphs = _add_graphs(page, series)
         page.columns(fact_columns(run))
-        _add_small_print(page, source_notes(graphs))
+        _add_small_print(page, phase_note(run) + source_notes(graphs))
         return page.png()
 
     return on_gui_thread(draw)
