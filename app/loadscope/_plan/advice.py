@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from loadscope._base.units import GIB, format_bytes
 from loadscope._model.model import Model
@@ -13,32 +14,41 @@ from loadscope._plan.rooms import Room, rooms_of
 
 MARGIN_BYTES = GIB  # for compute buffers and the desktop; llama.cpp's --fit keeps the same
 
-_SMALLEST_CONTEXT_TOKENS = 512
+_SHORTER_CONTEXTS = [1 << power for power in range(20, 8, -1)]
+
+
+@dataclass(frozen=True, slots=True)
+class _Change:
+    text: str
+    frees_bytes: int  # at most
 
 
 def advise(
     model: Model, plan: Plan, rooms: Sequence[Room], context_tokens: int | None
 ) -> Iterator[str]:
     """One short paragraph for each memory that is too small. The host's room is the last."""
-    for index, room in enumerate(rooms):
+    for room in rooms:
         if room.device and room.device.kind is DeviceKind.SOFTWARE:
             continue  # its memory is the host's, which speaks for it
         if room.shortfall_bytes:
-            changes = list(
-                _device_changes(plan, room, rooms) if room.device else _host_changes(plan, rooms)
-            )
-            if tokens := _shorter_context(model, plan, index, room, context_tokens):
-                changes.append(f"shorten the context to {tokens:,} tokens (-c {tokens})")
-            yield f"{_shortage(room)} {_one_of(changes)}"
-        elif (
-            room.free_bytes is not None and room.needed_bytes + room.mapped_bytes > room.free_bytes
-        ):
-            excess = format_bytes(room.needed_bytes + room.mapped_bytes - room.free_bytes)
-            yield (
-                f"The mapped weights exceed free RAM by {excess}. They load, but are read from "
-                "the drive again and again as the model runs. Offload more layers, or use a "
-                "smaller quantisation."
-            )
+            changes = [
+                *(
+                    _device_changes(plan, room, rooms)
+                    if room.device
+                    else _host_changes(plan, rooms)
+                ),
+                *_shorter_context(model, plan, room, context_tokens or 0),
+                _Change("use a smaller quantisation", room.weights_bytes // 2),
+            ]
+            yield f"{_shortage(room)} {_what_to_do(changes, room.shortfall_bytes)}"
+        elif room.free_bytes is not None:
+            excess_bytes = room.needed_bytes + room.mapped_bytes - room.free_bytes
+            if excess_bytes > 0:
+                yield (
+                    f"The mapped weights exceed free RAM by {format_bytes(excess_bytes)}. They "
+                    "load, but are read from the drive again and again as the model runs. "
+                    "Offload more layers, or use a smaller quantisation."
+                )
 
 
 def _shortage(room: Room) -> str:
@@ -51,63 +61,72 @@ def _shortage(room: Room) -> str:
     return f"{room.name} is short by {shortfall}: {needs} and has {free} free."
 
 
-def _one_of(changes: Sequence[str]) -> str:
-    sentence = ", ".join([*changes, "or use a smaller quantisation."])
-    return sentence[0].upper() + sentence[1:]
+def _what_to_do(changes: Sequence[_Change], shortfall_bytes: int) -> str:
+    if enough := [change.text for change in changes if change.frees_bytes >= shortfall_bytes]:
+        return f"To fit, {', or '.join(enough)}."
+    if helpful := [change.text for change in changes if change.frees_bytes]:
+        return f"No single change is enough: {', and '.join(helpful)}."
+    return "Close other programs."
 
 
-def _device_changes(plan: Plan, room: Room, rooms: Sequence[Room]) -> Iterator[str]:
-    yield "offload fewer layers (-ngl)"
-    if blocks := _expert_blocks_to_move(plan, room):
-        yield f"keep experts on the CPU (--n-cpu-moe {blocks})"
-    if roomy := _with_room_to_spare(rooms, room):
-        yield f"give {roomy.name} a larger share (-ts)"
+def _device_changes(plan: Plan, room: Room, rooms: Sequence[Room]) -> Iterator[_Change]:
+    if room.name in plan.layer_devices:
+        yield _Change("offload fewer layers (-ngl)", room.needed_bytes)
+        for other, spare_bytes in _spare_video_memory(rooms):
+            yield _Change(f"give {other.name} a larger share (-ts)", spare_bytes)
+    else:
+        yield _Change("send fewer tensors there (-ot)", room.needed_bytes)
+    yield from _experts_on_the_cpu(plan, room)
 
 
-def _host_changes(plan: Plan, rooms: Sequence[Room]) -> Iterator[str]:
-    kinds = {buffer.kind for buffer in plan.buffers}
-    if kinds & {BufferKind.HOST, BufferKind.PINNED}:
-        yield "map the file (--load-mode mmap)"
-    if BufferKind.REPACK in kinds:
-        yield "leave repacked weights in the file (--no-repack)"
-    if rooms[-1].shared_bytes:
-        yield "offload fewer layers to devices that share this RAM (-ngl)"
-    roomy = _with_room_to_spare(rooms, rooms[-1])
-    if roomy and None in plan.layer_devices:
-        yield f"offload more layers to {roomy.name} (-ngl)"
-    yield "close other programs"
+def _host_changes(plan: Plan, rooms: Sequence[Room]) -> Iterator[_Change]:
+    def bytes_in(*kinds: BufferKind) -> int:
+        return sum(buffer.size_bytes for buffer in plan.buffers if buffer.kind in kinds)
+
+    host = rooms[-1]
+    copied_bytes = bytes_in(BufferKind.HOST, BufferKind.PINNED)
+    repacked_bytes = bytes_in(BufferKind.REPACK)
+    yield _Change("map the file (--load-mode mmap)", copied_bytes)
+    if repacked_bytes:
+        flags = "--load-mode mmap --no-repack" if copied_bytes else "--no-repack"
+        yield _Change(f"leave all weights in the file ({flags})", host.weights_bytes)
+    shared_weights_bytes = sum(
+        room.weights_bytes for room in rooms if room.device and room.device.shares_host_memory
+    )
+    yield _Change("map the layers instead of offloading them (-ngl 0 --mmap)", shared_weights_bytes)
+    if None in plan.layer_devices:
+        for other, spare_bytes in _spare_video_memory(rooms):
+            yield _Change(f"offload more layers to {other.name} (-ngl)", spare_bytes)
 
 
-def _with_room_to_spare(rooms: Sequence[Room], short: Room) -> Room | None:
+def _spare_video_memory(rooms: Sequence[Room]) -> Iterator[tuple[Room, int]]:
     for room in rooms:
         spare_bytes = (room.free_bytes or 0) - room.needed_bytes - MARGIN_BYTES
-        has_own_memory = room.device and not room.device.shares_host_memory
-        if has_own_memory and spare_bytes >= (short.shortfall_bytes or 0):
-            return room
-    return None
+        if room.device and not room.device.shares_host_memory and spare_bytes > 0:
+            yield room, spare_bytes
 
 
-def _expert_blocks_to_move(plan: Plan, room: Room) -> int | None:
-    """The least --n-cpu-moe that leaves this device its margin, if any does."""
-    excess_bytes = (room.shortfall_bytes or 0) + MARGIN_BYTES
+def _experts_on_the_cpu(plan: Plan, room: Room) -> Iterator[_Change]:
+    """The least --n-cpu-moe that leaves this device its margin, or else all experts."""
+    moved_bytes = 0
     held = (placed for b in plan.buffers if b.name == room.name for placed in b.tensors)
     for placed in held:
         if placed.layer is not None and re.search(EXPERTS_PATTERN, placed.tensor.name):
-            excess_bytes -= placed.tensor.size_bytes
-            if excess_bytes <= 0:
-                return placed.layer + 1
-    return None
+            moved_bytes += placed.tensor.size_bytes
+            if moved_bytes >= (room.shortfall_bytes or 0) + MARGIN_BYTES:
+                text = f"keep some experts on the CPU (--n-cpu-moe {placed.layer + 1})"
+                yield _Change(text, moved_bytes)
+                return
+    yield _Change("keep the experts on the CPU (--cpu-moe)", moved_bytes)
 
 
-def _shorter_context(
-    model: Model, plan: Plan, index: int, room: Room, context_tokens: int | None
-) -> int | None:
-    """The longest of the halved contexts that makes up the shortfall, if any does."""
-    allowed_bytes = room.needed_bytes - (room.shortfall_bytes or 0)
-    tokens = (context_tokens or 0) // 2
-    while tokens >= _SMALLEST_CONTEXT_TOKENS:
-        smaller = rooms_of(plan, kv_bytes_by_layer(model, tokens), None)[index]
-        if smaller.needed_bytes <= allowed_bytes:
-            return tokens
-        tokens //= 2
-    return None
+def _shorter_context(model: Model, plan: Plan, room: Room, tokens: int) -> Iterator[_Change]:
+    """The longest round context that makes up the shortfall, or else the shortest."""
+    for shorter in _SHORTER_CONTEXTS:
+        if shorter >= tokens:
+            continue
+        rooms = rooms_of(plan, kv_bytes_by_layer(model, shorter), None)
+        saved_bytes = room.needed_bytes - next(r.needed_bytes for r in rooms if r.name == room.name)
+        if saved_bytes >= (room.shortfall_bytes or 0) or shorter == _SHORTER_CONTEXTS[-1]:
+            yield _Change(f"shorten the context (-c {shorter})", saved_bytes)
+            return

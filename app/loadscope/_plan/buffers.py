@@ -32,15 +32,20 @@ class Destination:
 
 
 def build_buffer(
-    destination: Destination, tensors: Sequence[PlacedTensor], variables: Mapping[str, str]
+    destination: Destination,
+    tensors: Sequence[PlacedTensor],
+    devices: Sequence[Device],
+    variables: Mapping[str, str],
 ) -> Buffer:
     kind, device = destination.kind, destination.device
     alignment_bytes, block_bytes, slack_bytes = _CPU_ALIGNMENT_BYTES, None, 0
-    if device:
-        block_bytes = limits_of(device, variables).block_bytes
+    if kind is BufferKind.PINNED:
+        # llama.cpp lays pinned memory out for Vulkan0, even when that device is not selected.
+        alignment_bytes, slack_bytes = devices[0].limits.map_alignment_bytes, _PINNED_SLACK_BYTES
+        block_bytes = limits_of(devices[0], variables).block_bytes
+    elif device:
         alignment_bytes = device.limits.storage_alignment_bytes
-        if kind is BufferKind.PINNED:
-            alignment_bytes, slack_bytes = device.limits.map_alignment_bytes, _PINNED_SLACK_BYTES
+        block_bytes = limits_of(device, variables).block_bytes
     if kind is BufferKind.MAPPED:
         size_bytes = _mapped_span_bytes([placed.tensor for placed in tensors])
     else:

@@ -62,7 +62,7 @@ def parse_command(text: str) -> ParsedCommand:
             "Paste a command such as: llama-server -m model.gguf -ngl 20 --no-mmap",
         )
     values = {name: _required(name, value) for name, value in options if name in (_MODEL, _CONTEXT)}
-    ignored = [name for name in variables if not _is_used(name) and f"${name}" not in text]
+    ignored = [name for name in variables if not _is_used(name) and name not in script.referenced]
     ignored += [name for name, _ in options if not _is_known(name)]
     return ParsedCommand(
         model_path=_expanded(values[_MODEL]) if _MODEL in values else None,

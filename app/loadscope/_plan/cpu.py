@@ -2,8 +2,9 @@
 
 from enum import Flag, auto
 
+from loadscope._plan.operations import Operation
 from loadscope._plan.plan import Interleave
-from loadscope._plan.weights import Operation, Weight
+from loadscope._plan.weights import Weight
 
 
 class CpuFeatures(Flag):

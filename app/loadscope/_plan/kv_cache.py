@@ -11,7 +11,8 @@ DEFAULT_CONTEXT_TOKENS = 4096
 _BYTES_PER_VALUE = 2
 _CELL_MULTIPLE = 256
 _BATCH_TOKENS = 512  # a sliding window keeps room for one batch
-_WITHOUT_CACHE = re.compile(r"bert|mamba|rwkv|clip|dream|llada|rnd1|gemma-embedding|t5encoder")
+_LLAMA4_CHUNK_TOKENS = 8192
+_WITHOUT_CACHE = re.compile(r"bert|mamba|rwkv|clip|dream|llada|rnd1|gemma-embedding")
 _PATTERN_KEY = "attention.sliding_window_pattern"
 # One layer in this many sees the whole context, and the others a window. llama.cpp holds these
 # periods in its code; an architecture that is not listed is taken to have no window.
@@ -23,7 +24,12 @@ _WINDOW_PERIODS = {
     "cohere2": 4,
     "olmo2": 4,
     "llama4": 4,
+    "afmoe": 4,
+    "exaone-moe": 4,
+    "plamo3": 8,
 }
+# The layers between those with attention are recurrent.
+_ATTENTION_INTERVALS = {"qwen3next": 4, "qwen35": 4, "qwen35moe": 4}
 
 
 def context_length(model: Model, context_tokens: int) -> int | None:
@@ -50,7 +56,8 @@ def kv_bytes_by_layer(model: Model, context_tokens: int) -> tuple[int, ...] | No
 def _keeps_cache(model: Model, layer: int) -> bool:
     borrowing = number(model, "attention.shared_kv_layers") or 0
     predicting = number(model, "nextn_predict_layers") or 0
-    interval = number(model, "full_attention_interval") or 1  # the layers between are recurrent
+    usual_interval = _ATTENTION_INTERVALS.get(model.architecture or "", 1)
+    interval = number(model, "full_attention_interval") or usual_interval
     return layer < model.layer_count - borrowing - predicting and (layer + 1) % interval == 0
 
 
@@ -86,7 +93,7 @@ def _cells(model: Model, layer: int, tokens: int) -> int:
 def _window_tokens(model: Model, layer: int) -> int | None:
     window = number(model, "attention.sliding_window")
     if model.architecture == "llama4" and window != 0:
-        window = 8192
+        window = _LLAMA4_CHUNK_TOKENS
     period = _WINDOW_PERIODS.get(model.architecture or "")
     if period:
         period = number(model, _PATTERN_KEY) or period

@@ -2,21 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import prod
 
 from loadscope._base.errors import InputError
 from loadscope._base.units import GIB, format_bytes
 from loadscope._plan.device import Device
-from loadscope._plan.weights import Operation, Weight
+from loadscope._plan.operations import Operation
+from loadscope._plan.weights import Weight
 
 BLOCK_SIZE_VARIABLE = "GGML_VK_SUBALLOCATION_BLOCK_SIZE"
 MAX_ALLOCATION_VARIABLE = "GGML_VK_FORCE_MAX_ALLOCATION_SIZE"
 MAX_BUFFER_VARIABLE = "GGML_VK_FORCE_MAX_BUFFER_SIZE"
 
-_PROBE_BYTES_PER_VALUE = 512 * 4  # a trial batch of 512 tokens, in float32
 # Listed by exclusion, so that a type newer than this table goes to the device.
 _WITHOUT_KERNELS = frozenset({"TQ1_0", "TQ2_0", "Q8_1", "Q8_K", "F64", "I8", "I16", "I32", "I64"})
-_ELEMENTWISE_TYPES = frozenset({"F32", "F16"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,35 +33,27 @@ def limits_of(device: Device, variables: Mapping[str, str]) -> BackendLimits:
     return BackendLimits(tensor_bytes, block_bytes)
 
 
-def refusal(weight: Weight, limits: BackendLimits, experts_used: int) -> str | None:
+def refusal(weight: Weight, limits: BackendLimits) -> str | None:
     """Why the device would not take this weight, as the end of a sentence. None if it would."""
+    if not _has_kernel(weight):
+        return f"llama.cpp has no Vulkan kernel for that use of {weight.tensor.type_name}"
+    if max(weight.tensor.size_bytes, weight.trial_bytes) <= limits.tensor_bytes:
+        return None
+    subject = "the size" if weight.tensor.size_bytes > limits.tensor_bytes else "a trial batch"
+    return f"{subject} exceeds the device's {format_bytes(limits.tensor_bytes)} for one tensor"
+
+
+def _has_kernel(weight: Weight) -> bool:
     type_name = weight.tensor.type_name
-    if weight.operation is Operation.ELEMENTWISE:
-        has_kernel = type_name in _ELEMENTWISE_TYPES
-    else:
-        has_kernel = type_name not in _WITHOUT_KERNELS
-    if not has_kernel:
-        return f"llama.cpp has no Vulkan kernel for that use of {type_name}"
-    limit = f"the {format_bytes(limits.tensor_bytes)} that it allows in one buffer"
-    if weight.tensor.size_bytes > limits.tensor_bytes:
-        return f"the size exceeds {limit}"
-    if _probe_bytes(weight, experts_used) > limits.tensor_bytes:
-        return f"the result for 512 tokens would exceed {limit}"
-    return None
-
-
-def _probe_bytes(weight: Weight, experts_used: int) -> int:
-    """The largest operand of the trial operation that llama.cpp asks the device about."""
-    shape = weight.tensor.shape or (1,)
     match weight.operation:
-        case Operation.LOOKUP:
-            return shape[0] * _PROBE_BYTES_PER_VALUE
-        case Operation.MULTIPLY:
-            return max(shape[:2]) * prod(shape[2:]) * _PROBE_BYTES_PER_VALUE
-        case Operation.MULTIPLY_EXPERTS:
-            return max(shape[:2]) * experts_used * _PROBE_BYTES_PER_VALUE
+        case Operation.CPU_SCAN:
+            return False
+        case Operation.CONVOLVE:
+            return type_name == "F32"
         case Operation.ELEMENTWISE:
-            return prod(shape) * 4
+            return type_name in ("F32", "F16")
+        case _:
+            return type_name not in _WITHOUT_KERNELS
 
 
 def _size(variables: Mapping[str, str], name: str, default_bytes: int) -> int:

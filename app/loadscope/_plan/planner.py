@@ -10,7 +10,6 @@ from loadscope._model.model import Model, Tensor
 from loadscope._plan.buffers import Destination, build_buffer, load_rank
 from loadscope._plan.cpu import CpuFeatures, interleave_for
 from loadscope._plan.device import Device
-from loadscope._plan.hyperparameters import number
 from loadscope._plan.limits import limits_of, refusal
 from loadscope._plan.notes import notes_on
 from loadscope._plan.options import LoadMode, Placement
@@ -32,15 +31,18 @@ def make_plan(
 ) -> Plan:
     """`devices` are all that were listed, and `variables` the environment. Raises InputError."""
     placer = _Placer(model, devices, placement, cpu, variables)
-    contents: defaultdict[Destination, dict[str, PlacedTensor]] = defaultdict(dict)
+    contents: defaultdict[Destination, dict[object, PlacedTensor]] = defaultdict(dict)
     for weight in weights_of(model):
         destination = placer.destination_of(weight)
         interleave = interleave_for(weight, cpu) if destination.kind is BufferKind.REPACK else None
         # A buffer holds one copy of a tensor, however many of its layers use it.
         contents[destination].setdefault(
-            weight.tensor.name, PlacedTensor(weight.tensor, weight.layer, interleave)
+            (weight.tensor.name, weight.own_copy),
+            PlacedTensor(weight.tensor, weight.layer, interleave),
         )
-    buffers = [build_buffer(to, list(held.values()), variables) for to, held in contents.items()]
+    buffers = [
+        build_buffer(to, list(held.values()), devices, variables) for to, held in contents.items()
+    ]
     used = dict.fromkeys((*placer.selected, *(to.device for to in contents if to.device)))
     plan = Plan(
         devices=tuple(used),
@@ -66,7 +68,6 @@ class _Placer:
         self._limits = {device.name: limits_of(device, variables) for device in self.selected}
         self._placement = placement
         self._cpu = cpu if placement.repack else CpuFeatures.NONE
-        self._experts_used = number(model, "expert_used_count") or 1
         self._refused: defaultdict[tuple[str, str], list[Tensor]] = defaultdict(list)
 
     def destination_of(self, weight: Weight) -> Destination:
@@ -99,4 +100,4 @@ class _Placer:
         return Destination(BufferKind.MAPPED if mapped else BufferKind.HOST)
 
     def _refusal(self, weight: Weight, device: Device) -> str | None:
-        return refusal(weight, self._limits[device.name], self._experts_used)
+        return refusal(weight, self._limits[device.name])

@@ -46,13 +46,14 @@ def rooms_of(
     """The plan's devices, then the host."""
     devices = [_device_room(plan, d, kv_by_layer, available_ram_bytes) for d in plan.devices]
     on_host = [buffer for buffer in plan.buffers if buffer.kind is not BufferKind.DEVICE]
+    mapped = {p.tensor for b in on_host if b.kind is BufferKind.MAPPED for p in b.tensors}
     host = Room(
         name=HOST_NAME,
         device=None,
         weights_bytes=sum(b.size_bytes for b in on_host if b.kind is not BufferKind.MAPPED),
-        kv_bytes=kv_bytes_on(plan, None, kv_by_layer),
+        kv_bytes=_kv_bytes_on(plan, None, kv_by_layer),
         free_bytes=available_ram_bytes,
-        mapped_bytes=sum(b.tensor_bytes for b in on_host if b.kind is BufferKind.MAPPED),
+        mapped_bytes=sum(tensor.size_bytes for tensor in mapped),
         shared_bytes=sum(
             r.needed_bytes for r in devices if r.device and r.device.shares_host_memory
         ),
@@ -60,7 +61,7 @@ def rooms_of(
     return (*devices, host)
 
 
-def kv_bytes_on(
+def _kv_bytes_on(
     plan: Plan, device_name: str | None, kv_by_layer: Sequence[int] | None
 ) -> int | None:
     """A block's cache goes where the block goes, whatever overrides do to its weights."""
@@ -79,7 +80,7 @@ def _device_room(
         name=device.name,
         device=device,
         weights_bytes=sum(b.size_bytes for b in plan.buffers if b.name == device.name),
-        kv_bytes=kv_bytes_on(plan, device.name, kv_by_layer),
+        kv_bytes=_kv_bytes_on(plan, device.name, kv_by_layer),
         free_bytes=available_ram_bytes if software else device.free_bytes,
         total_bytes=None if software else device.total_bytes,
     )

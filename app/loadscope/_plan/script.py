@@ -13,6 +13,7 @@ _MAX_VALUE_CHARACTERS = 8_000  # variables that refer to each other could grow w
 class Script:
     variables: dict[str, str]  # those that it sets
     commands: tuple[tuple[str, ...], ...]
+    referenced: frozenset[str]  # the variables that it goes on to use itself
     redirects: bool  # the redirections themselves are left out of the commands
 
 
@@ -84,6 +85,7 @@ class _Reader:
         self._dialect = dialect
         self._at = 0
         self._variables: dict[str, str] = {}
+        self._referenced: set[str] = set()
         self._redirects = False
         self._continuation = re.compile(rf"{re.escape(dialect.escape)}[ \t]*(?:\n|\Z)")
 
@@ -95,7 +97,9 @@ class _Reader:
                 commands[-1] += words  # a line whose continuation mark was lost
             elif words:
                 commands.append(words)
-        return Script(self._variables, tuple(commands), self._redirects)
+        return Script(
+            self._variables, tuple(commands), frozenset(self._referenced), self._redirects
+        )
 
     def _statement(self) -> list[str]:
         words: list[str] = []
@@ -119,6 +123,8 @@ class _Reader:
             words = ["".join(words)]  # PowerShell allows spaces around the sign
         if words and words[0].lower() in _SETTERS:
             words = words[1:] if any("=" in word for word in words) else []
+            if words and self._dialect is _CMD:
+                words = [" ".join(words)]  # its value runs to the end of the statement
         while words and (assignment := _ASSIGNMENT.fullmatch(words[0])):
             _check_length(assignment[2], _MAX_VALUE_CHARACTERS, f"The value of {assignment[1]}")
             self._variables[assignment[1]] = assignment[2]
@@ -185,9 +191,13 @@ class _Reader:
 
     def _expand(self, text: str) -> str:
         """Fills in the variables that the script has set, and leaves the others as they are."""
-        return self._dialect.reference.sub(
-            lambda found: self._variables.get(found[found.lastindex or 0], found[0]), text
-        )
+
+        def value_of(reference: re.Match[str]) -> str:
+            name = reference[reference.lastindex or 0]
+            self._referenced.add(name)
+            return self._variables.get(name, reference[0])
+
+        return self._dialect.reference.sub(value_of, text)
 
     def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         found = pattern.match(self._text, self._at)

@@ -1,20 +1,12 @@
-"""The tensors that llama.cpp creates for a model: the layer of each, and how it is used."""
+"""The tensors that llama.cpp creates for a model, and the layer that each belongs to."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from enum import Enum, auto
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 from loadscope._model.model import Model, Tensor
-
-
-class Operation(Enum):
-    """What a buffer type must be able to do with a weight, if it is to hold it."""
-
-    LOOKUP = auto()
-    MULTIPLY = auto()
-    MULTIPLY_EXPERTS = auto()
-    ELEMENTWISE = auto()
+from loadscope._plan.hyperparameters import layer_number, number
+from loadscope._plan.operations import Operation, operation_of, trial_bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,18 +14,24 @@ class Weight:
     tensor: Tensor
     layer: int | None  # the block; the layer count for the output; None for the input
     operation: Operation
+    trial_bytes: int
+    own_copy: bool = False  # even in a buffer that holds the tensor already
 
 
 _IN_A_BLOCK = re.compile(r"(?:enc\.|dec\.)?blk\.(\d{1,9})\.(.+)", re.ASCII)
 _INPUTS = ("token_embd", "position_embd", "token_types", "per_layer_token_embd")
 _WITH_FIRST_BLOCK = ("token_embd_norm", "per_layer_model_proj", "per_layer_proj_norm")
 _WITH_EVERY_BLOCK = ("rope_freqs", "rope_factors_long", "rope_factors_short")
-_ELEMENTWISE_MATRICES = re.compile(r"norm|conv|ssm_[ad]$|lerp|time_mix_first")
-_WITHOUT_OUTPUT = re.compile(r"bert|clip")
-# The order within a block of the llama family. It decides the order of loading, but no size.
+_NEVER_USED = ("cross_attn_rel_b",)
+_WITHOUT_OUTPUT_WEIGHT = re.compile("bert|bitnet|clip")
+_WITH_OUTPUT_FIRST = ("gemma3n", "gemma4")  # so a tied output finds no embedding to share
+_WITH_MISNAMED_OUTPUT_NORM = ("lfm2", "lfm2moe")
+_WITH_PREDICTION_BLOCKS = ("qwen35", "qwen35moe")  # the others skip their multi-token blocks
+_KEPT_IN_SKIPPED_BLOCKS = re.compile(r"attn_[qkv]\.bias")
+# Within a block, as in the llama and qwen families. Others differ a little, which moves no size.
 _CREATION_ORDER = (
-    *("attn_norm", "attn_qkv", "attn_q", "attn_k", "attn_v", "attn_output", "ffn_norm"),
-    *_WITH_EVERY_BLOCK,
+    *("attn_norm", "attn_qkv", "attn_q", "attn_k", "attn_v", "attn_output"),
+    *("attn_k_norm", "attn_q_norm", "post_attention_norm", "ffn_norm", *_WITH_EVERY_BLOCK),
     *("ffn_gate", "ffn_down", "ffn_up"),
     *("ffn_gate_inp", "ffn_gate_exps", "ffn_down_exps", "ffn_up_exps"),
 )
@@ -42,42 +40,64 @@ _RANKS = {role: rank for rank, role in enumerate(_CREATION_ORDER)}
 
 def weights_of(model: Model) -> list[Weight]:
     """In the order of creation. A tensor that several layers use appears once for each."""
-    weights = [weight for tensor in model.tensors for weight in _uses(tensor, model.layer_count)]
-    names = {tensor.name: tensor for tensor in model.tensors}
-    embedding = names.get("token_embd.weight")
-    has_output = not _WITHOUT_OUTPUT.search(model.architecture or "")
-    if embedding and has_output and "output.weight" not in names:
-        weights.append(Weight(embedding, model.layer_count, Operation.MULTIPLY))
-    return sorted(weights, key=lambda weight: _creation_rank(weight, model.layer_count))
+    return sorted(_weights(model), key=lambda weight: _creation_rank(weight, model.layer_count))
 
 
-def _uses(tensor: Tensor, layer_count: int) -> Iterator[Weight]:
-    role = _role(tensor)
-    operation = _operation(tensor, role)
-    if in_block := _IN_A_BLOCK.fullmatch(tensor.name):
-        yield Weight(tensor, min(int(in_block[1]), layer_count), operation)
-    elif role in _INPUTS:
-        yield Weight(tensor, None, operation)
-    elif role in _WITH_FIRST_BLOCK:
-        yield Weight(tensor, 0, operation)
-    elif role in _WITH_EVERY_BLOCK:
-        yield from (Weight(tensor, layer, operation) for layer in range(max(layer_count, 1)))
-    else:
-        yield Weight(tensor, layer_count, operation)
+def _weights(model: Model) -> Iterator[Weight]:
+    def weight(tensor: Tensor, layer: int | None, role: str) -> Weight:
+        operation = operation_of(model, tensor, role)
+        return Weight(tensor, layer, operation, trial_bytes(model, tensor, operation))
+
+    for tensor in model.tensors:
+        block, role = _block_and_role(tensor)
+        yield from (
+            weight(tensor, layer, role) for layer in _layers_using(model, tensor, block, role)
+        )
+    if embedding := _tied_embedding(model):
+        output = weight(embedding, model.layer_count, "output")
+        yield replace(output, own_copy=model.architecture in _WITH_OUTPUT_FIRST)
 
 
-def _role(tensor: Tensor) -> str:
-    """The name without its block and suffix: ffn_up, for blk.3.ffn_up.weight."""
-    in_block = _IN_A_BLOCK.fullmatch(tensor.name)
-    return (in_block[2] if in_block else tensor.name).removesuffix(".weight").removesuffix(".bias")
+def _block_and_role(tensor: Tensor) -> tuple[int | None, str]:
+    """3 and ffn_up, for blk.3.ffn_up.weight."""
+    name = tensor.name.removesuffix(".weight").removesuffix(".bias")
+    in_block = _IN_A_BLOCK.fullmatch(name)
+    return (int(in_block[1]), in_block[2]) if in_block else (None, name)
 
 
-def _operation(tensor: Tensor, role: str) -> Operation:
+def _layers_using(
+    model: Model, tensor: Tensor, block: int | None, role: str
+) -> Iterable[int | None]:
+    if block is not None:
+        skipped = _is_skipped(model, block) and not _KEPT_IN_SKIPPED_BLOCKS.search(tensor.name)
+        return () if skipped or role in _NEVER_USED else (min(block, model.layer_count),)
     if role in _INPUTS:
-        return Operation.LOOKUP
-    if len(tensor.shape) < 2 or tensor.name.endswith(".bias") or _ELEMENTWISE_MATRICES.search(role):
-        return Operation.ELEMENTWISE
-    return Operation.MULTIPLY_EXPERTS if role.endswith("exps") else Operation.MULTIPLY
+        return (None,)
+    if role in _WITH_FIRST_BLOCK and model.architecture not in _WITH_MISNAMED_OUTPUT_NORM:
+        return (0,)
+    if role in _WITH_EVERY_BLOCK:
+        return [b for b in range(model.layer_count) if _scales_rope(model, b)] or (0,)
+    return (model.layer_count,)
+
+
+def _scales_rope(model: Model, block: int) -> bool:
+    if model.architecture == "gemma4":
+        return not layer_number(model, "attention.sliding_window_pattern", block)
+    return not _is_skipped(model, block)
+
+
+def _is_skipped(model: Model, block: int) -> bool:
+    predicting = number(model, "nextn_predict_layers")
+    if not predicting or model.architecture in _WITH_PREDICTION_BLOCKS:
+        return False
+    return block >= model.layer_count - predicting
+
+
+def _tied_embedding(model: Model) -> Tensor | None:
+    tensors = {tensor.name: tensor for tensor in model.tensors}
+    if "output.weight" in tensors or _WITHOUT_OUTPUT_WEIGHT.search(model.architecture or ""):
+        return None
+    return tensors.get("token_embd.weight")
 
 
 def _creation_rank(weight: Weight, layer_count: int) -> tuple[int, int]:
@@ -85,4 +105,5 @@ def _creation_rank(weight: Weight, layer_count: int) -> tuple[int, int]:
         return (-2, 0)
     if weight.layer == layer_count:
         return (-1, int(weight.operation is Operation.MULTIPLY))
-    return (weight.layer, _RANKS.get(_role(weight.tensor), len(_RANKS)))
+    _, role = _block_and_role(weight.tensor)
+    return (weight.layer, _RANKS.get(role, len(_RANKS)))

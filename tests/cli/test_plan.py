@@ -1,0 +1,90 @@
+import subprocess
+
+import pytest
+
+from tests.support.cli import COMMAND, loadscope, loadscope_json
+from tests.support.models import write_llama
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return write_llama(tmp_path_factory.mktemp("models") / "my model.gguf", layers=3)
+
+
+@pytest.fixture
+def no_vulkan(monkeypatch, tmp_path):
+    for name in ("VK_DRIVER_FILES", "VK_ICD_FILENAMES"):
+        monkeypatch.setenv(name, str(tmp_path / "absent.json"))
+
+
+def test_json_names_the_buffers_as_llama_cpp_does(model, two_devices):
+    plan = loadscope_json("plan", model, "--gpu-layers=3", "-ts", "2/1", "-dio", "--mmap")
+    assert [(buffer["name"], buffer["bytes"]) for buffer in plan["buffers"]] == [
+        ("Vulkan0", 1_187_840),
+        ("Vulkan1", 140_288),
+        ("Vulkan_Host", 733_216),
+    ]
+    assert [room["name"] for room in plan["memory"]] == ["Vulkan0", "Vulkan1", "Host RAM"]
+    assert (plan["gpu_layers"], plan["context_tokens"], plan["fits"]) == (3, 4096, True)
+
+
+def test_without_vulkan_the_plan_is_for_the_cpu_and_says_why(model, no_vulkan):
+    done = loadscope("plan", model, "-ngl", "-1", "-nr")
+    assert "0/4 layers offloaded" in done.stdout
+    assert "CPU_Mapped" in done.stdout
+    assert "Vulkan" in done.stderr
+    assert loadscope("plan", model, "-dev", "none").stderr == ""
+
+
+def test_a_plan_that_cannot_fit_is_still_a_result(model):
+    printed = loadscope("plan", model, "-dev", "none", "--ctx-size", "9000000000").stdout
+    assert "Host RAM is short by" in printed
+    assert "shorten the context" in printed
+
+
+def test_fit_puts_its_layers_and_context_in_the_command(model, one_device):
+    printed = loadscope("plan", model, "-ngl", "1", "--fit", "--print-command").stdout
+    assert printed.endswith(" -ngl 4 --load-mode mmap -c 4096\n")
+
+
+def test_flags_beside_a_pasted_command_win_and_ignored_ones_are_named(model):
+    pasted = f"llama-server -m '{model}' -dev none -c 512 --no-mmap -nr --port 80"
+    plan = loadscope_json("plan", "--command", pasted, "-c", "256", "--mmap")
+    assert [buffer["name"] for buffer in plan["buffers"]] == ["CPU_Mapped"]
+    assert (plan["context_tokens"], plan["ignored"]) == (256, ["--port"])
+    assert "Ignored in the command: --port" in loadscope("plan", "--command", pasted).stdout
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_script_on_standard_input_is_translated_for_another_shell(model, encoding):
+    script = "set GGML_VK_DISABLE_HOST_VISIBLE_VIDMEM=0\r\nllama-cli.exe -dev none ^\r\n -lm none"
+    options = ["--command", "-", "--print-command", "--shell", "powershell", "--spelling", "old"]
+    done = subprocess.run(
+        [*COMMAND, "plan", model, *options], input=script.encode(encoding), capture_output=True
+    )
+    assert done.stdout.decode().strip() == (
+        "$env:GGML_VK_DISABLE_HOST_VISIBLE_VIDMEM = '1'; "
+        f"llama-server -m '{model}' -ngl 999 -dev none --no-mmap"
+    )
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["-ot", "(=CPU"], "cannot use the pattern"),
+        (["-ot", "exps=CUDA0"], "names CUDA0"),
+        (["-dev", "Vulkan7"], "The devices are Vulkan0"),
+        (["-ts", "nan,1"], "--tensor-split cannot be"),
+        (["-ts", "0,0"], "not all of them 0"),
+        (["-c", "8k"], "--ctx-size cannot be"),
+        (["--command", "ls -l"], "no llama.cpp flag"),
+    ],
+)
+def test_a_bad_value_exits_with_2_and_prints_no_json(model, one_device, flags, message):
+    done = loadscope("plan", "--json", model, *flags, expect=2)
+    assert message in done.stderr
+    assert done.stdout == ""
+
+
+def test_a_command_that_names_no_file_asks_for_one():
+    assert "No model is named" in loadscope("plan", "--command=-hf a/b -ngl 1", expect=2).stderr
