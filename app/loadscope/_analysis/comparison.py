@@ -1,12 +1,16 @@
 """The result of timing one model under several settings."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from loadscope._analysis.rules.finding import Verdict
+from loadscope._base.units import format_bytes, format_rate, format_seconds
 from loadscope._capture.records import Status
 from loadscope._capture.run import Run
 from loadscope._plan.options import LoadSettings
+
+HEADINGS = ("Rank", "Settings", "Time", "Rate", "Peak RAM", "Peak VRAM")
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +19,7 @@ class Variant:
 
     label: str  # names only what varies: "no mmap, vidmem off"
     settings: LoadSettings
+    program: str = ""  # what loads: "tuned", "llama.cpp schedule", "llama-bench A"
     binary: Path | None = None  # the user's llama.cpp; the loader is then WATCH
 
 
@@ -51,6 +56,22 @@ class Row:
     def label(self) -> str:
         return self.variant.label
 
+    @property
+    def place(self) -> str:
+        """The rank, with "=" after it for a tie; or the status of a row that has none."""
+        return self.status.value if self.rank is None else f"{self.rank}{'=' * self.tied}"
+
+    def cells(self) -> tuple[str, ...]:
+        """The row in a table with HEADINGS."""
+        return (
+            self.place,
+            self.label,
+            _with_range(self.seconds, format_seconds),
+            _with_range(self.bytes_per_s, format_rate),
+            _with_range(self.peak_rss_bytes, format_bytes),
+            _with_range(self.peak_vram_bytes, format_bytes),
+        )
+
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
@@ -65,3 +86,24 @@ class Comparison:
     def runs(self) -> list[tuple[str, Run]]:
         """One for each row that has one, with the row's label."""
         return [(row.label, row.run) for row in self.rows if row.run]
+
+    @property
+    def footnotes(self) -> list[str]:
+        """The errors and remarks of the rows, and the reasons for what was skipped."""
+        lines = [f"{r.label}: {text}" for r in self.rows for text in (r.error, r.remark) if text]
+        for reason in dict.fromkeys(each.reason for each in self.skipped):
+            labels = "; ".join(each.label for each in self.skipped if each.reason == reason)
+            lines.append(f"Skipped ({labels}): {reason}")
+        return lines
+
+
+def _with_range(spread: Spread | None, show: Callable[[float], str]) -> str:
+    if not spread:
+        return "-"
+    median, low, high = show(spread.median), show(spread.low), show(spread.high)
+    if low == high:
+        return median
+    unit = " " + median.partition(" ")[2]
+    if low.endswith(unit) and high.endswith(unit):
+        low, high = low.removesuffix(unit), high.removesuffix(unit)
+    return f"{median} ({low} to {high})"

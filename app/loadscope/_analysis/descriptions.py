@@ -1,10 +1,10 @@
-"""A run's model, settings and machine as labelled text. What is unknown is left out."""
+"""A run's figures, model, settings and machine as labelled text. What is unknown is left out."""
 
 from collections.abc import Mapping
 
 from loadscope._analysis.facts import Facts
-from loadscope._analysis.summary import MODE_WORDS, loader_words
-from loadscope._base.units import format_bytes, format_count
+from loadscope._analysis.summary import MODE_WORDS, Summary, loader_words, time_parts
+from loadscope._base.units import format_bytes, format_count, format_rate, format_seconds
 from loadscope._capture.machine import Drive, DriveKind, GpuCard, Machine, PcieLink
 from loadscope._capture.records import ModelCard
 from loadscope._capture.run import Run
@@ -22,6 +22,26 @@ _DRIVE_WORDS = {
 _DEVICE_WORDS = {DeviceKind.INTEGRATED: "integrated", DeviceKind.SOFTWARE: "software, not a GPU"}
 
 Description = dict[str, str]
+
+
+def describe_figures(summary: Summary) -> Description:
+    """Here an unknown figure is listed as such, since its absence would be missed."""
+    parts = time_parts(summary.time_split) if summary.time_split else {}
+    figures = {
+        "Status": summary.status.value,
+        "Time": format_seconds(summary.seconds),
+        **{f"  {words}": format_seconds(seconds) for words, seconds in parts.items()},
+        "Loaded": format_bytes(summary.bytes_loaded),
+        "Rate": format_rate(summary.bytes_per_s),
+    }
+    for ceiling in summary.ceilings:
+        rate = f"{format_rate(ceiling.bytes_per_s)} ({ceiling.method})"
+        figures[f"{ceiling.device or 'Drive'} ceiling"] = rate
+    figures["Peak RAM"] = format_bytes(summary.peak_rss_bytes)
+    figures["Peak VRAM"] = format_bytes(summary.peak_vram_bytes)
+    if summary.verified is not None:
+        figures["Verified"] = "every byte matches the file" if summary.verified else "bytes differ"
+    return figures
 
 
 def describe_model(run: Run) -> Description:
@@ -117,7 +137,7 @@ def _gpu(card: GpuCard) -> dict[str, str | None]:
     return {
         device.name: _joined(device.description, size, _DEVICE_WORDS.get(device.kind)),
         f"{device.name} driver": device.driver,
-        f"{device.name} link": card.link and _link(card.link),
+        f"{device.name} link": _link(card.link) if card.link else None,
         f"{device.name} resizable BAR": _joined(bar, _size(card.bar_bytes)),
     }
 

@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from enum import StrEnum
 from functools import cached_property
 
-from loadscope._capture.machine import GpuCard, Machine
+from loadscope._capture.machine import DriveKind, GpuCard, Machine
 from loadscope._capture.readings import GpuReading, HostReading, Sample
 from loadscope._capture.records import (
     CacheState,
     Ceiling,
+    DeviceRoute,
     Failure,
     Held,
     Landed,
@@ -71,13 +72,21 @@ class Facts:
     def requested_load_mode(self) -> LoadMode | None:
         return self.settings.placement.load_mode if self.settings else None
 
+    @property
+    def host_visible(self) -> bool | None:
+        """Whether any weights really went into host-visible video memory."""
+        routes = {route.device: route.host_visible for route in self.run.all(DeviceRoute)}
+        known = [visible for visible in routes.values() if visible is not None]
+        return any(known) if known else None
+
     def note(self, topic: Topic) -> Note | None:
         return next((note for note in self.run.all(Note) if note.topic is topic), None)
 
     @cached_property
     def start_s(self) -> float | None:
         marks = self.run.all(PhaseStart)
-        opened_s = self.run.start_of(Phase.OPEN)
+        # Until it reads the metadata, a watched program is only starting up.
+        opened_s = self.run.start_of(Phase.METADATA if self.loader is Loader.WATCH else Phase.OPEN)
         if opened_s is not None:
             return opened_s
         return next((mark.t_s for mark in marks if mark.phase in _IN_THE_LOAD), None)
@@ -129,9 +138,7 @@ class Facts:
     @property
     def cache(self) -> Cache | None:
         """By what was in the cache; failing that, by what the load had to read from the drive."""
-        share = self.cached_share
-        if share is None and self.finished and self.load_mode in (LoadMode.MMAP, LoadMode.NONE):
-            share = self._share_not_read()
+        share = self._share_not_read() if self.cached_share is None else self.cached_share
         if share is None:
             return None
         if share >= WARM_SHARE:
@@ -139,11 +146,17 @@ class Facts:
         return Cache.COLD if share <= COLD_SHARE else Cache.PARTLY
 
     def _share_not_read(self) -> float | None:
-        # Reading little proves nothing: a mapping may stay untouched, and a share is no drive.
-        if self.disk_read_bytes is None or not self.file_bytes:
+        # Direct I/O reads a cached file too, and what crosses a network is not counted as read.
+        if self.load_mode not in (LoadMode.MMAP, LoadMode.NONE) or self.on_network:
             return None
-        share = 1 - self.disk_read_bytes / self.file_bytes
-        return max(0.0, share) if share <= COLD_SHARE else None
+        if not (self.finished and self.seconds and self.file_bytes) or self.disk_read_bytes is None:
+            return None
+        return 1 - self.disk_read_bytes / self.file_bytes
+
+    @property
+    def on_network(self) -> bool:
+        drive = self.machine.drive if self.machine else None
+        return drive is not None and drive.kind is DriveKind.NETWORK
 
     def samples_over(self, start_s: float, end_s: float) -> Sequence[Sample]:
         """The samples in a span, with the nearest one on each side of it."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import msgspec
 
 from loadscope._analysis.facts import Cache, Facts
+from loadscope._analysis.rules.healthy import time_parts as time_parts
 from loadscope._analysis.verdict import Verdict, diagnose
 from loadscope._base.units import format_bytes
 from loadscope._capture.records import BufferCard, Ceiling, Note, Status, TimeSplit
@@ -14,6 +15,7 @@ from loadscope._plan.device import DeviceKind
 from loadscope._plan.options import Loader, LoadMode
 
 MODE_WORDS = {LoadMode.MMAP: "mmap", LoadMode.NONE: "no mmap", LoadMode.DIO: "direct I/O"}
+LOADER_WORDS = {Loader.TUNED: "tuned", Loader.LLAMA_CPP: "llama.cpp schedule"}
 CACHE_WORDS = {Cache.COLD: "cold cache", Cache.PARTLY: "partly cached", Cache.WARM: "warm cache"}
 
 
@@ -40,6 +42,13 @@ class Summary:
     time_split: TimeSplit | None
     ceilings: tuple[Ceiling, ...]
     notes: tuple[Note, ...]
+
+    @property
+    def other_notes(self) -> list[Note]:
+        """Those that no finding repeats."""
+        findings = (self.verdict, *self.other_findings)
+        said = {line for each in findings for line in (each.sentence, *each.evidence)}
+        return [note for note in self.notes if note.text not in said]
 
     def as_json(self) -> dict[str, object]:
         return {
@@ -128,7 +137,7 @@ def loader_words(facts: Facts) -> str:
     if facts.loader is Loader.WATCH:
         program = facts.run.latest(Program)
         return f"watched {program.name}" if program and program.name else "watched"
-    return "tuned" if facts.loader is Loader.TUNED else "llama.cpp schedule"
+    return LOADER_WORDS[facts.loader]
 
 
 def _destinations(facts: Facts) -> list[str]:
@@ -136,14 +145,3 @@ def _destinations(facts: Facts) -> list[str]:
     names = [cards[n].device.description if n in cards else n for n in facts.weights_by_device]
     counts = {name: names.count(name) for name in names}
     return [name if count == 1 else f"{count} × {name}" for name, count in counts.items()]
-
-
-def time_parts(split: TimeSplit) -> dict[str, float]:
-    """Seconds, by the words that name each part."""
-    return {
-        "opening": split.open_s,
-        "allocating and mapping": split.allocate_s,
-        "waiting for the disk": split.disk_wait_s,
-        "copying": split.copy_s,
-        "waiting for the GPU": split.gpu_wait_s,
-    }

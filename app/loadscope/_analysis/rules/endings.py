@@ -1,4 +1,4 @@
-"""What to say of a load that did not finish, when no rule knows more."""
+"""What to say of a load that did not finish."""
 
 from loadscope._analysis.facts import Facts
 from loadscope._analysis.rules.finding import Severity, Verdict
@@ -16,6 +16,19 @@ def failed(facts: Facts) -> Verdict | None:
         return Verdict(sentence, _how_far(facts), (), Severity.ERROR, "failed")
     advice = (failure.way_out,) if failure.way_out else ()
     return Verdict(failure.cause, _how_far(facts), advice, Severity.ERROR, failure.kind.value)
+
+
+def unreadable_path(facts: Facts) -> Verdict | None:
+    note = facts.note(Topic.PATH_ENCODING)
+    if not note or facts.run.status is not Status.FAILED:
+        return None
+    return Verdict(
+        "The file is fine, but this build seems unable to open a path with non-ASCII letters.",
+        (*([facts.failure.cause] if facts.failure else []), note.text),
+        ("Move the model to a path in plain ASCII; LLAMA_CACHE or OLLAMA_MODELS moves a cache.",),
+        Severity.ERROR,
+        "path-encoding",
+    )
 
 
 def stalled(facts: Facts) -> Verdict | None:

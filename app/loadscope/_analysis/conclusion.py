@@ -1,0 +1,234 @@
+"""The verdict of a comparison."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from loadscope._analysis.comparison import Row
+from loadscope._analysis.facts import Facts
+from loadscope._analysis.ranking import TRUSTED_LOAD_COUNT, is_tie, median_s
+from loadscope._analysis.rules.advice import VIDMEM_ADVICE, mode_flag
+from loadscope._analysis.rules.healthy import software_remarks
+from loadscope._analysis.summary import MODE_WORDS
+from loadscope._analysis.verdict import Severity, Verdict, judge
+from loadscope._base.units import MIB, format_bytes, format_seconds
+from loadscope._capture.records import Phase, Status
+from loadscope._capture.watching import Program
+from loadscope._plan.options import Loader, LoadMode
+
+LESS_RAM_SHARE = 0.75
+LESS_RAM_BYTES = 256 * MIB
+
+_TUNED_ONLY = "These are the tuned loader's times. For advice on flags, compare with llama.cpp's."
+
+
+def conclude(rows: Sequence[Row], *, cancelled: bool = False) -> Verdict:
+    """Takes ranked rows."""
+    timed = [row for row in rows if row.seconds]
+    failed = [row for row in rows if row.status is Status.FAILED]
+    if not timed:
+        return _nothing_timed(failed, cancelled)
+    warm, cold = ([r for r in timed if r.variant.settings.cold is cold] for cold in (False, True))
+    verdict = _among(warm or cold, rows)
+    evidence, advice = list(verdict.evidence), list(verdict.advice)
+    if warm and cold:
+        when_cold = _among(cold, rows)
+        evidence.append(f"With a cold cache: {when_cold.sentence}")
+        advice += [f"With a cold cache: {each}" for each in when_cold.advice if each not in advice]
+    evidence += [f"With {row.label}, the load failed." for row in failed]
+    if min(row.load_count for row in timed) < TRUSTED_LOAD_COUNT:
+        evidence.append(f"With fewer than {TRUSTED_LOAD_COUNT} loads each, the noise is a guess.")
+    if cancelled:
+        evidence.append("The comparison was cancelled before its end.")
+    evidence += software_remarks(_facts(timed[0]))
+    severity = Severity.WARNING if failed else verdict.severity
+    return replace(verdict, evidence=tuple(evidence), advice=tuple(advice), severity=severity)
+
+
+def _nothing_timed(failed: Sequence[Row], cancelled: bool) -> Verdict:
+    if failed and failed[0].run and not cancelled:
+        first = judge(failed[0].run)
+        return replace(first, sentence=f"No combination loaded. {first.sentence}")
+    if cancelled:
+        sentence = "The comparison was cancelled before any load finished."
+        return Verdict(sentence, (), (), Severity.INFO, "cancelled")
+    return Verdict("Inconclusive: no load has been timed.", (), (), Severity.INFO, "inconclusive")
+
+
+def _among(rows: Sequence[Row], every_row: Sequence[Row]) -> Verdict:
+    """Rows of one cache state, fastest first. Flags are judged on the most real loader."""
+    tuned, imitated, real = (
+        [row for row in rows if row.variant.settings.loader is loader]
+        for loader in (Loader.TUNED, Loader.LLAMA_CPP, Loader.WATCH)
+    )
+    builds = sorted({row.variant.program for row in real})
+    judged = [row for row in real if row.variant.program == builds[-1]] or imitated or tuned
+    verdicts = [_best_settings(judged, every_row)]
+    if tuned and judged is not tuned:
+        verdicts.insert(0, _headroom(tuned[0], (real or imitated)[0]))
+    if len(builds) > 1 and (between := _two_builds(real, builds[0], builds[-1])):
+        verdicts.insert(0, between)
+    first, *rest = verdicts
+    evidence = first.evidence + tuple(each.sentence for each in rest)
+    return replace(first, evidence=evidence, advice=sum((each.advice for each in verdicts), ()))
+
+
+def _best_settings(rows: Sequence[Row], every_row: Sequence[Row]) -> Verdict:
+    """Rows of one program. A change from the defaults has to win by more than the noise."""
+    winners = [row for row in rows if row is rows[0] or is_tie(rows[0], row)]
+    best = min(winners, key=_changes)
+    usual = min(rows, key=_changes)
+    peers = [row for row in every_row if _same_program_and_cache(row, best)]
+    default_failed = any(row.status is Status.FAILED and not any(_changes(row)) for row in peers)
+    evidence = tuple(_timing(row) for row in rows)
+    if default_failed:
+        sentence = f"The default settings fail, but the model loads with {_toggles(best)}."
+        return Verdict(sentence, evidence, _flags(best), Severity.WARNING, "default-fails")
+    if len(rows) == 1:
+        sentence = f"Inconclusive: only the load with {_toggles(best)} was timed."
+        return Verdict(sentence, evidence, (), Severity.INFO, "inconclusive")
+    if best is not usual:
+        gain = f"{_ratio(median_s(usual), median_s(best))} as fast as with {_toggles(usual)}"
+        sentence, rule = f"With {_toggles(best)}, the load is {gain}.", "faster-settings"
+        if not best.variant.settings.host_visible_vidmem:
+            sentence, rule = f"Host-visible vidmem is slow here: w{sentence[1:]}", "slow-vidmem"
+        return Verdict(sentence, evidence, _flags(best), Severity.INFO, rule)
+    if len(winners) == 1:
+        sentence = f"The load is fastest with {_toggles(best)}."
+        return Verdict(sentence, evidence, _flags(best), Severity.OK, "default-is-fastest")
+    tied = "every combination" if len(winners) == len(rows) else f"the {len(winners)} fastest"
+    sentence = f"It is a tie: the times of {tied} differ by less than the noise."
+    lean, saving = _leanest(best, winners)
+    return Verdict(sentence, saving + evidence, _flags(lean), Severity.OK, "tie")
+
+
+def _leanest(best: Row, winners: Sequence[Row]) -> tuple[Row, tuple[str, ...]]:
+    """Where times tie, RAM can still decide between load modes."""
+    vidmem = best.variant.settings.host_visible_vidmem
+    peaks = [
+        (row.peak_rss_bytes.median, row)
+        for row in winners
+        if row.peak_rss_bytes and row.variant.settings.host_visible_vidmem is vidmem
+    ]
+    if not best.peak_rss_bytes:
+        return best, ()
+    least_bytes, lean = min(peaks, key=lambda pair: pair[0])
+    usual_bytes = best.peak_rss_bytes.median
+    if least_bytes > min(LESS_RAM_SHARE * usual_bytes, usual_bytes - LESS_RAM_BYTES):
+        return best, ()
+    return lean, (
+        f"With {_toggles(lean)}, RAM peaks at {format_bytes(least_bytes)} instead of "
+        f"{format_bytes(usual_bytes)}.",
+    )
+
+
+def _headroom(tuned: Row, other: Row) -> Verdict:
+    metadata_s = _metadata_s(other)
+    like_for_like = _shifted(other, -metadata_s)
+    tuned_s, other_s, name = median_s(tuned), median_s(like_for_like), other.variant.program
+    if other.variant.settings.loader is Loader.LLAMA_CPP:
+        name = "the llama.cpp schedule"
+    evidence = [
+        f"At their best, the tuned loader took {format_seconds(tuned_s)} and {name} took "
+        f"{format_seconds(other_s)}, up to the last byte of the weights."
+    ]
+    if metadata_s:
+        evidence.append(
+            f"That leaves out the {format_seconds(metadata_s)} in which {name} read the metadata "
+            "and vocabulary, since the tuned loader's time has no such step."
+        )
+    if tuned_s >= other_s or is_tie(tuned, like_for_like):
+        sentence = f"The tuned loader is no faster than {name} on this machine."
+        return Verdict(sentence, tuple(evidence), (), Severity.OK, "no-headroom")
+    sentence = (
+        f"This machine can load this model {_ratio(other_s, tuned_s)} as fast as {name} does."
+    )
+    return Verdict(sentence, tuple(evidence), (), Severity.INFO, "headroom")
+
+
+def _two_builds(rows: Sequence[Row], first: str, second: str) -> Verdict | None:
+    firsts = {row.variant.settings: row for row in rows if row.variant.program == first}
+    pairs = [
+        (firsts[row.variant.settings], row)
+        for row in rows
+        if row.variant.program == second and row.variant.settings in firsts
+    ]
+    if not pairs:
+        return None
+    evidence = [line for row in pairs[0] for line in _version(row)]
+    apart = [sorted(pair, key=median_s) for pair in pairs if not is_tie(*pair)]
+    if not apart:
+        sentence = f"It is a tie: {first} and {second} differ by less than the noise."
+        return Verdict(sentence, tuple(evidence), (), Severity.OK, "builds-tie")
+    fast, slow = max(apart, key=lambda pair: median_s(pair[1]) / median_s(pair[0]))
+    sentence = (
+        f"With {_toggles(slow)}, {slow.variant.program} takes "
+        f"{_ratio(median_s(slow), median_s(fast))} as long as {fast.variant.program}."
+    )
+    evidence += [_timing(fast), _timing(slow)]
+    advice = ("To find the change, compare a build from between the two.",)
+    return Verdict(sentence, tuple(evidence), advice, Severity.INFO, "builds-differ")
+
+
+def _flags(row: Row) -> tuple[str, ...]:
+    settings, facts = row.variant.settings, _facts(row)
+    if settings.loader is Loader.TUNED:
+        return (_TUNED_ONLY,)
+    advice = []
+    if (mode := facts.load_mode) and mode is not LoadMode.MMAP:
+        advice.append(f"Use {mode_flag(facts, mode)}.")
+    if not settings.host_visible_vidmem:
+        advice.append(VIDMEM_ADVICE)
+    return tuple(advice)
+
+
+def _changes(row: Row) -> tuple[bool, bool, bool]:
+    """How far a row is from the defaults; the riskiest change counts most."""
+    settings = row.variant.settings
+    mode = settings.placement.load_mode
+    return not settings.host_visible_vidmem, mode is LoadMode.DIO, mode is LoadMode.NONE
+
+
+def _same_program_and_cache(first: Row, second: Row) -> bool:
+    one, other = first.variant, second.variant
+    return one.program == other.program and one.settings.cold is other.settings.cold
+
+
+def _toggles(row: Row) -> str:
+    settings = row.variant.settings
+    words = MODE_WORDS[settings.placement.load_mode]
+    return words if settings.host_visible_vidmem else f"{words} and vidmem off"
+
+
+def _timing(row: Row) -> str:
+    text = f"{row.label}: {format_seconds(median_s(row))}"
+    if row.seconds and row.load_count > 1:
+        text += f" ({format_seconds(row.seconds.low)} to {format_seconds(row.seconds.high)})"
+    return f"{text}."
+
+
+def _version(row: Row) -> tuple[str, ...]:
+    program = row.run.latest(Program) if row.run else None
+    lines = program.version.splitlines() if program and program.version else []
+    return (f"{row.variant.program} reports {lines[0]}.",) if lines else ()
+
+
+def _metadata_s(row: Row) -> float:
+    facts = _facts(row)
+    span = facts.phase_span(Phase.METADATA) if facts.loader is Loader.WATCH else None
+    return span[1] - span[0] if span else 0.0
+
+
+def _shifted(row: Row, by_s: float) -> Row:
+    if not (was := row.seconds):
+        return row
+    shifted = replace(was, median=was.median + by_s, low=was.low + by_s, high=was.high + by_s)
+    return replace(row, seconds=shifted)
+
+
+def _ratio(slow_s: float, fast_s: float) -> str:
+    return f"{slow_s / max(fast_s, 1e-6):.1f}×"
+
+
+def _facts(row: Row) -> Facts:
+    assert row.run, "only a row that has a run is judged"
+    return Facts(row.run)

@@ -1,0 +1,168 @@
+"""Markdown under the headings of llama.cpp's bug forms. Facts only: the story is the user's."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PureWindowsPath
+
+from loadscope._analysis.comparison import HEADINGS, Comparison
+from loadscope._analysis.descriptions import (
+    describe_figures,
+    describe_machine,
+    describe_model,
+    describe_settings,
+)
+from loadscope._analysis.differences import differences
+from loadscope._analysis.summary import summarise
+from loadscope._analysis.verdict import Verdict
+from loadscope._base.units import MIB, format_count
+from loadscope._base.version import VERSION
+from loadscope._capture.machine import Machine
+from loadscope._capture.records import ModelCard
+from loadscope._capture.run import Run
+from loadscope._capture.watching import LogLine, Program
+from loadscope._plan.options import Loader
+from loadscope._plan.shells import Shell, quote_command
+from loadscope._plan.spelling import Spelling, llama_arguments, llama_variables
+from loadscope._report.markup import bullets, code_block, details, inline, table
+
+# GitHub refuses an issue of more than 65,536 characters.
+LOG_LINES = 120
+LOG_LINE_CHARACTERS = 240
+NOTE_COUNT = 20
+
+_STORY = "<!-- In your own words: what you did, what you expected, and what happened. -->"
+_ATTACH = "<!-- Drag report.png and run.loadscope.zip here. -->"
+_ASK_FOR_VERSION = "<!-- Paste the output of `llama-server --version`. -->"
+_BACKENDS = ("Vulkan", "CUDA", "ROCm", "SYCL", "Metal", "RPC")
+
+
+def run_form(run: Run) -> str:
+    summary = summarise(run)
+    buffers = [(each.name, f"{each.size_bytes / MIB:.2f} MiB") for each in summary.buffers]
+    notes = dict.fromkeys(note.text for note in summary.other_notes)
+    measured = [
+        inline(f"{summary.title} ({', '.join(summary.chips)})"),
+        _two_columns("Measured", describe_figures(summary)),
+        table(("Buffer", "Size"), buffers) if buffers else "",
+        *(_finding(each) for each in (summary.verdict, *summary.other_findings)),
+        bullets(list(notes)[:NOTE_COUNT]),
+        details("Settings", _two_columns("Setting", describe_settings(run))),
+    ]
+    return _form([run], measured, log=_log(run))
+
+
+def comparison_form(comparison: Comparison) -> str:
+    runs = [run for _, run in comparison.runs]
+    loads = format_count(comparison.repeat, "load")
+    measured = [
+        inline(comparison.title),
+        table(HEADINGS, [row.cells() for row in comparison.rows]),
+        f"Medians of up to {loads} each, with the range. A rank with `=` is a tie.",
+        bullets(comparison.footnotes),
+        _finding(comparison.verdict),
+    ]
+    if runs:
+        varying = {difference.label for difference in differences(runs)}
+        shared = {k: v for k, v in describe_settings(runs[0]).items() if k not in varying}
+        measured.append(details("Settings of all rows", _two_columns("Setting", shared)))
+    failed = next((row.run for row in comparison.rows if row.error and row.run), None)
+    return _form(runs, measured, log=_log(failed) if failed else "")
+
+
+def _form(runs: Sequence[Run], measured: Sequence[str], log: str) -> str:
+    programs = [program for run in runs if (program := run.latest(Program))]
+    machine = runs[0].latest(Machine) if runs else None
+    modules = dict.fromkeys(program.name for program in programs if program.name)
+    credit = f"Measured by Loadscope {runs[0].header.app_version if runs else VERSION}."
+    sections = {
+        "Name and Version": _versions(programs),
+        "Operating systems": inline(machine.system) if machine else "",
+        "GGML backends": ", ".join(_backends(runs)),
+        "Hardware": _two_columns("Part", describe_machine(runs[0])) if runs else "",
+        "Models": _two_columns("Fact", _model(runs[0])) if runs else "",
+        "Which llama.cpp modules do you know to be affected?": inline(", ".join(modules)),
+        "Command line": _commands(runs),
+        "Problem description & steps to reproduce": _paragraphs(
+            _STORY, inline(f"{credit} {_whose_load(runs)}"), *measured, _ATTACH
+        ),
+        "First Bad Commit": "<!-- The last good build and the first bad one, if you know them. -->",
+        "Relevant log output": log,
+    }
+    filled = (f"### {name}\n\n{body or 'Not recorded.'}" for name, body in sections.items())
+    return _paragraphs(*filled) + "\n"
+
+
+def _whose_load(runs: Sequence[Run]) -> str:
+    """A maintainer must not take our loaders' figures for llama.cpp's."""
+    whose = {
+        Loader.TUNED: '"Tuned" is Loadscope\'s own loader, not llama.cpp.',
+        Loader.LLAMA_CPP: '"llama.cpp schedule" is Loadscope following llama.cpp\'s steps, not '
+        "llama.cpp itself.",
+        Loader.WATCH: "The real program was observed from outside.",
+    }
+    return " ".join(dict.fromkeys(whose[run.header.loader] for run in runs))
+
+
+def _finding(verdict: Verdict) -> str:
+    return _paragraphs(f"**Reading:** {inline(verdict.sentence)}", bullets(verdict.evidence))
+
+
+def _versions(programs: Sequence[Program]) -> str:
+    versions = dict.fromkeys(program.version for program in programs if program.version)
+    return code_block("\n\n".join(versions)) if versions else _ASK_FOR_VERSION
+
+
+def _backends(runs: Sequence[Run]) -> list[str]:
+    names = {buffer.name for run in runs for buffer in run.layout.buffers}
+    used = [backend for backend in _BACKENDS if any(name.startswith(backend) for name in names)]
+    return used or (["CPU"] if names else [])
+
+
+def _model(run: Run) -> dict[str, str]:
+    described = describe_model(run)
+    if (model := run.latest(ModelCard)) and model.path:
+        path = PureWindowsPath(model.path)  # which splits at both kinds of slash
+        described["File"] = path.name
+        if repository := next((part for part in path.parts if part.startswith("models--")), None):
+            described["Hugging Face"] = repository.removeprefix("models--").replace("--", "/", 1)
+    return described
+
+
+def _commands(runs: Sequence[Run]) -> str:
+    lines = dict.fromkeys(line for run in runs for line in _command(run))
+    return code_block("\n".join(lines), "shell") if lines else ""
+
+
+def _command(run: Run) -> Iterator[str]:
+    machine, program, model = run.latest(Machine), run.latest(Program), run.latest(ModelCard)
+    settings, variables = run.header.settings, dict(machine.variables) if machine else {}
+    if program and program.command:
+        words, variables = list(program.command), variables | program.variables
+    elif settings and model and model.path:
+        yield "# The same settings for llama.cpp, which this report did not run:"
+        words = ["llama-server", *llama_arguments(model.path, settings, Spelling.NEW)]
+        variables |= llama_variables(settings)
+    else:
+        return
+    on_windows = machine and machine.system == "Windows"
+    yield quote_command(words, variables, Shell.POWERSHELL if on_windows else Shell.BASH)
+
+
+def _log(run: Run) -> str:
+    lines = [line.text[:LOG_LINE_CHARACTERS] for line in run.all(LogLine) if line.text.strip()]
+    if not lines:
+        return ""
+    heading = "Log"
+    if len(lines) > LOG_LINES:
+        heading = f"Excerpt; the attached run holds all {len(lines):,} lines"
+        # The start names the build and the devices; the end has the buffers and any error.
+        head_count = LOG_LINES // 6
+        lines = [*lines[:head_count], "[...]", *lines[head_count - LOG_LINES :]]
+    return details(heading, code_block("\n".join(lines), "console"))
+
+
+def _two_columns(heading: str, described: Mapping[str, str]) -> str:
+    return table((heading, "Value"), described.items()) if described else ""
+
+
+def _paragraphs(*paragraphs: str) -> str:
+    return "\n\n".join(filter(None, paragraphs))

@@ -1,0 +1,163 @@
+"""Times one model under every combination of settings, each load in a fresh process."""
+
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from loadscope._analysis.comparison import Comparison, Skipped, Variant
+from loadscope._analysis.conclusion import conclude
+from loadscope._analysis.facts import Facts
+from loadscope._analysis.ranking import Load, ranked, row_of
+from loadscope._analysis.summary import title_of
+from loadscope._base.errors import InputError
+from loadscope._base.folders import data_folder
+from loadscope._base.units import MIB
+from loadscope._capture.live import LiveRun
+from loadscope._capture.reader import RUN_SUFFIX
+from loadscope._capture.records import Status
+from loadscope._capture.run import Run
+from loadscope._capture.writer import new_run_path
+from loadscope._model.model import Model
+from loadscope._plan.device import Device
+from loadscope._plan.options import LoadSettings
+from loadscope._probes.file_cache import measure_cache
+from loadscope._session.load import LoadSession
+from loadscope._session.matrix import CompareOptions, combinations
+from loadscope._session.planning import plan_here
+from loadscope._watch.build import read_build
+from loadscope._watch.launch import launch_load
+
+__all__ = ["CompareOptions", "CompareProgress", "CompareSession"]
+
+_WARMING_CHUNK_BYTES = 4 * MIB
+
+
+@dataclass(frozen=True, slots=True)
+class CompareProgress:
+    done: int
+    total: int  # shrinks when a combination fails, since that is not tried again
+    label: str  # of the load that starts now
+    comparison: Comparison  # so far
+
+
+class CompareSession:
+    """`steps` and `result` belong to one thread, and `steps` blocks; `cancel` is for any thread."""
+
+    def __init__(
+        self,
+        model: Model,
+        devices: Sequence[Device],
+        settings: LoadSettings,
+        options: CompareOptions,
+    ) -> None:
+        options.check()
+        self._model = model
+        self._devices = tuple(devices)
+        self._options = options
+        plan = plan_here(model, devices, settings.placement)
+        self.variants, self.skipped = combinations(plan, settings, options, os.environ)
+        # Apart from the history, which one comparison would flood.
+        self.folder = data_folder() / "comparisons" / new_run_path().stem
+        self._loads: dict[Variant, list[Load]] = {variant: [] for variant in self.variants}
+        self._cancelled = threading.Event()
+        self._live: LiveRun | None = None
+
+    @property
+    def load_count(self) -> int:
+        return sum(
+            len(self._loads[variant]) if self._failed(variant) else self._options.repeat
+            for variant in self.variants
+        )
+
+    def steps(self) -> Iterator[CompareProgress]:
+        """Does the work, and yields before each load. Raises InputError for an unusable binary."""
+        for binary in self._options.binaries:
+            _check_build(binary)
+        for variant in self._interleaved():
+            if self._cancelled.is_set():
+                return
+            if variant in self.variants and not self._failed(variant):
+                yield CompareProgress(self._done(), self.load_count, variant.label, self.result())
+                self._load(variant)
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+        if live := self._live:
+            live.cancel()
+
+    def result(self) -> Comparison:
+        rows = ranked([row_of(variant, self._loads[variant]) for variant in self.variants])
+        first = next((row.run for row in rows if row.run), None)
+        cancelled = self._cancelled.is_set() and self._done() < self.load_count
+        return Comparison(
+            title=title_of(Facts(first)) if first else self._model.name,
+            rows=rows,
+            skipped=tuple(self.skipped),
+            verdict=conclude(rows, cancelled=cancelled),
+            repeat=self._options.repeat,
+            cancelled=cancelled,
+        )
+
+    def _interleaved(self) -> list[Variant]:
+        """Round after round, each starting one further on, so that drift hits all alike."""
+        variants = self.variants
+        count = len(variants)
+        rounds = range(self._options.repeat)
+        return [variants[(turn + place) % count] for turn in rounds for place in range(count)]
+
+    def _done(self) -> int:
+        return sum(map(len, self._loads.values()))
+
+    def _failed(self, variant: Variant) -> bool:
+        return any(load.run.status is not Status.OK for load in self._loads[variant])
+
+    def _load(self, variant: Variant) -> None:
+        path = self.folder / f"{self._done() + 1:03}{RUN_SUFFIX}"
+        try:
+            live = self._prepare(variant, path)
+        except InputError as error:
+            if self._loads[variant]:
+                raise
+            self.variants.remove(variant)
+            self.skipped.append(Skipped(variant.label, error.cause))
+            return
+        if not variant.settings.cold:
+            self._warm_the_cache()
+        self._live = live
+        if self._cancelled.is_set():
+            return
+        run = Run(live.records())
+        self._live = None
+        if run.status is Status.OK or not self._cancelled.is_set():
+            self._loads[variant].append(Load(run, path))
+
+    def _prepare(self, variant: Variant, path: Path) -> LiveRun:
+        settings = variant.settings
+        if variant.binary:
+            return launch_load(variant.binary, self._model, settings, self._devices, path)
+        plan = plan_here(self._model, self._devices, settings.placement)
+        return LoadSession(self._model, plan, settings, path)
+
+    def _warm_the_cache(self) -> None:
+        """Before every warm load: a cold one evicts the model, and direct I/O caches nothing."""
+        paths = [shard.path for shard in self._model.shards]
+        if measure_cache(paths).cached_share == 1:
+            return
+        chunk = bytearray(_WARMING_CHUNK_BYTES)
+        try:
+            for path in paths:
+                with path.open("rb", buffering=0) as file:
+                    while not self._cancelled.is_set() and file.readinto(chunk):
+                        pass
+        except OSError:
+            return  # The load meets the same fault, and its row reports it.
+
+
+def _check_build(binary: Path) -> None:
+    if not read_build(binary).is_llama_cpp:
+        raise InputError(
+            f"{binary} is not one of llama.cpp's programs.",
+            "Choose llama-server, llama-bench, llama-cli or llama-completion.",
+        )

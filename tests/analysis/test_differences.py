@@ -1,0 +1,28 @@
+from loadscope._analysis.differences import differences
+from loadscope._capture.cards import new_header
+from loadscope._capture.run import Run
+from loadscope._plan.options import Loader
+from tests.support.runs import gpu, make_run
+
+
+def listed(*runs):
+    return {(each.group, each.label): each.values for each in differences(runs)}
+
+
+def test_runs_that_differ_only_in_their_results_have_no_differences():
+    assert listed(make_run(seconds=1), make_run(seconds=9)) == {}
+
+
+def test_settings_and_machines_are_listed_run_by_run():
+    other = make_run(vidmem=False, gpus=[gpu(width=4)])
+    assert listed(make_run(), other, make_run()) == {
+        ("Settings", "Host-visible vidmem"): ("on", "off", "on"),
+        ("Machine", "Vulkan0 link"): ("PCIe 4.0 x16", "PCIe 4.0 x4 of x16", "PCIe 4.0 x16"),
+    }
+
+
+def test_what_one_run_did_not_record_is_unknown():
+    assert listed(Run([new_header(Loader.WATCH, None)]), make_run())["Machine", "RAM"] == (
+        "unknown",
+        "64.0 GiB",
+    )

@@ -1,0 +1,101 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from loadscope._analysis.comparison import Skipped
+from loadscope._capture.cards import new_header
+from loadscope._capture.records import FailureKind
+from loadscope._capture.run import Run
+from loadscope._capture.watching import LogLine, Program, WatchMode
+from loadscope._plan.options import Loader, LoadMode
+from loadscope._report.form import comparison_form, run_form
+from loadscope._report.markup import bullets, code_block, table
+from tests.support.runs import comparison_of, failure, make_run, row
+
+PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+PIECES = [
+    "**",
+    "`",
+    "```",
+    "|",
+    "\\",
+    "<b>",
+    "[a](b)",
+    "# ",
+    "- ",
+    "1. ",
+    "@a",
+    "&lt;",
+    "a",
+    " ",
+    "\n",
+]
+MARKED_UP = st.lists(st.sampled_from(PIECES), min_size=1).map("".join).filter(str.strip)
+
+
+def sections(markdown):
+    _, *parts = re.split(r"^### (.+)\n", markdown, flags=re.MULTILINE)
+    return dict(zip(parts[::2], map(str.strip, parts[1::2]), strict=True))
+
+
+def inline_pieces(markdown):
+    return [token.children for token in PARSER.parse(markdown) if token.type == "inline"]
+
+
+@pytest.mark.parametrize("wrap", [lambda t: bullets([t]), lambda t: table(["a"], [[t]])])
+@given(text=MARKED_UP)
+def test_any_text_renders_as_itself_and_mentions_nobody(wrap, text):
+    pieces = inline_pieces(wrap(text))[-1]
+    assert {piece.type for piece in pieces} <= {"text", "code_inline"}
+    assert "".join(piece.content for piece in pieces) == " ".join(text.split())
+    assert not any("@" in piece.content for piece in pieces if piece.type == "text")
+
+
+@given(MARKED_UP)
+def test_no_log_line_can_leave_its_code_block(text):
+    assert [token.type for token in PARSER.parse(code_block(text))] == ["fence"]
+
+
+def test_a_watched_run_fills_the_fields_of_the_bug_form():
+    command = ("llama-server", "-m", "my model.gguf")
+    program = Program(WatchMode.LAUNCH, "llama-server", "9222 (3c585b3)", command, {"A": "1"})
+    path = "/cache/models--ggml-org--Test-GGUF/snapshots/1/test.gguf"
+    form = sections(run_form(make_run(program, LogLine(1, "ok"), loader=Loader.WATCH, path=path)))
+    assert "9222 (3c585b3)" in form["Name and Version"]
+    assert (form["Operating systems"], form["GGML backends"]) == ("Linux", "Vulkan")
+    assert "PCIe 4.0 x16" in form["Hardware"]
+    assert "ggml-org/Test-GGUF" in form["Models"]
+    assert "A=1 llama-server -m 'my model.gguf'" in form["Command line"]
+    assert form["Problem description & steps to reproduce"].startswith("<!-- In your own words")
+    assert form["Relevant log output"].startswith("<details>")
+
+
+def test_our_loader_is_not_passed_off_as_llama_cpp():
+    form = sections(run_form(make_run(loader=Loader.TUNED, vidmem=False)))
+    assert form["Name and Version"].startswith("<!-- Paste")
+    assert "did not run" in form["Command line"]
+    assert "GGML_VK_DISABLE_HOST_VISIBLE_VIDMEM=1 llama-server" in form["Command line"]
+    assert "not llama.cpp" in form["Problem description & steps to reproduce"]
+
+
+def test_a_long_log_is_cut_to_fit_an_issue_and_keeps_both_ends():
+    lines = [LogLine(1.0, f"line {number} {'x' * 900}") for number in range(5000)]
+    markdown = run_form(make_run(*lines))
+    assert len(markdown) < 65_536
+    assert "line 0 " in markdown
+    assert "line 4999 " in markdown
+
+
+def test_a_run_that_recorded_nothing_says_so():
+    assert sections(run_form(Run([new_header(Loader.WATCH, None)])))["Hardware"] == "Not recorded."
+
+
+def test_a_comparison_lists_its_rows_failures_and_skips():
+    rows = row([1, 2, 3]), row([1], mode=LoadMode.DIO, failed=failure(FailureKind.CRASH))
+    markdown = comparison_form(comparison_of(*rows, skipped=[Skipped("vidmem off", "No GPU.")]))
+    assert "| 1 | llama.cpp mmap | 2.00 s (1.00 to 3.00) |" in markdown
+    assert "llama.cpp dio: The call failed on Vulkan0." in markdown
+    assert "Skipped (vidmem off): No GPU." in markdown

@@ -1,0 +1,60 @@
+import sys
+
+import pytest
+
+from loadscope._analysis.facts import Facts
+from loadscope._capture.records import Status
+from loadscope._model.eviction import evict
+from loadscope._model.reader import read_model
+from loadscope._plan.options import LoadSettings, Placement
+from loadscope._session.compare import CompareOptions, CompareSession
+from tests.support.models import write_llama
+
+
+@pytest.fixture
+def model(tmp_path):
+    return read_model(write_llama(tmp_path / "m.gguf"))
+
+
+def session_for(model, **options):
+    settings = LoadSettings(Placement(devices=()))
+    return CompareSession(model, (), settings, CompareOptions(**options))
+
+
+def test_rounds_are_interleaved_and_a_failed_combination_is_not_the_end(model):
+    session, content = session_for(model, repeat=2), model.path.read_bytes()
+    seen = []
+    for step in session.steps():
+        seen.append((step.label, step.done, step.total))
+        model.path.unlink(missing_ok=True)
+        if step.label != "no mmap":
+            model.path.write_bytes(content)
+    assert seen == [
+        ("mmap", 0, 6),
+        ("no mmap", 1, 6),
+        ("direct I/O", 2, 5),
+        ("direct I/O", 3, 5),
+        ("mmap", 4, 5),
+    ]
+    *timed, failed = session.result().rows
+    assert [row.load_count for row in timed] == [2, 2]
+    assert (failed.label, failed.status) == ("no mmap", Status.FAILED)
+    assert "m.gguf" in failed.error
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows does not tell what is cached")
+def test_a_warm_row_is_warm_whatever_came_before(model):
+    session = session_for(model, repeat=1)
+    for _ in session.steps():
+        evict(model.path)
+    assert [Facts(row.run).cache for row in session.result().rows] == ["warm"] * 3
+
+
+def test_cancelling_keeps_the_finished_rows(model):
+    session = session_for(model)
+    for step in session.steps():
+        if step.done == 1:
+            session.cancel()
+    result = session.result()
+    assert result.cancelled
+    assert [row.place for row in result.rows] == ["1", "cancelled", "cancelled"]
