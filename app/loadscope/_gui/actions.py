@@ -24,7 +24,7 @@ class Actions(QObject):
         self.quit = new("&Quit", "Ctrl+Q")
 
         self.load = new("&Load", "Ctrl+L", "Load the model and record the run")
-        self.stop = new("&Cancel", "Esc", "Stop, and free what the run holds")
+        self.stop = new("&Cancel", "Ctrl+.", "Stop, and free what the run holds")
         self.compare = new("C&ompare…", "Ctrl+M", "Time every load mode, and rank them")
         self.watch = new(
             "&Watch a program…",

@@ -153,5 +153,4 @@ class Commands(QObject):
             self._window, setup.model, setup.settings, self._bench.hardware.devices
         )
         dialog.accepted.connect(lambda: self._record(dialog.live_run()))
-        dialog.finished.connect(dialog.deleteLater)
         dialog.open()

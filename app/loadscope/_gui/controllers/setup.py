@@ -49,6 +49,7 @@ class Setup(QObject):
         self._refusal: str | None = None
         self._typo: str | None = None
         self._fitting = Latest(tasks)
+        self._fitted_layers: int | None = None
         self._preferences = preferences
         self._hardware = hardware
         self._planning = Latest(tasks)
@@ -89,6 +90,9 @@ class Setup(QObject):
         self._reopening.drop()
         self._fitting.drop()
         self.model, self.prepared, self._waiting = model, None, None
+        if self._fitted_layers == self.placement.gpu_layers:  # it was fitted to the last model
+            self.change_placement(gpu_layers=None)
+        self._fitted_layers = None
         self._preferences.change(last_model=str(model.path))
         self.model_changed.emit()
         self.replan()
@@ -117,6 +121,7 @@ class Setup(QObject):
             self.plan_changed.emit()
 
     def adopt(self, command: ParsedCommand) -> None:
+        self._fitted_layers = None
         self.change(
             placement=command.placement,
             host_visible_vidmem=command.host_visible_vidmem,
@@ -156,6 +161,7 @@ class Setup(QObject):
 
     def _fitted(self, layers: int) -> None:
         self.change_placement(gpu_layers=layers)
+        self._fitted_layers = layers
         self.fitted.emit(layers)
 
     def _devices_listed(self) -> None:

@@ -12,7 +12,7 @@ from loadscope._gui.controllers.history import Entry, History, entry_of
 from loadscope._gui.controllers.recorder import Recorder
 from loadscope._gui.controllers.tasks import Latest, Tasks
 
-_SUMMARY_INTERVAL_S = 0.2
+_SUMMARY_INTERVAL_S = 0.05
 _SUMMARY_SHARE = 0.05  # of the GUI thread's time, however long the run has become
 
 
@@ -74,6 +74,10 @@ class Viewer(QObject):
             )
         else:
             self.ticked.pop(entry.path, None)
+        self.overlays_changed.emit()
+
+    def untick_all(self) -> None:
+        self.ticked.clear()
         self.overlays_changed.emit()
 
     def _overlay(self, path: Path, run: Run) -> None:

@@ -2,12 +2,14 @@
 
 import sys
 
+from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QWidget
 
 from loadscope._base.errors import InputError
+from loadscope._base.text import printable
 from loadscope._gui.controllers.bench import Bench
 from loadscope._gui.dialogs.common import Dialog, default_button
-from loadscope._gui.widgets.buttons import CopyButton, button
+from loadscope._gui.widgets.buttons import button
 from loadscope._gui.widgets.fields import Segments
 from loadscope._gui.widgets.labels import Label, Remark, Tone, shortened
 from loadscope._gui.widgets.layouts import STRETCH, column, row
@@ -48,7 +50,7 @@ class PasteCommandDialog(Dialog):
             spacing=10,
             grow=self.command,
         )
-        self.arrange(content, 660, 320)
+        self.arrange(content, 660, 280)
         self.command.textChanged.connect(self._parse)
         self._parse()
 
@@ -83,20 +85,25 @@ class CopyCommandDialog(Dialog):
         self.spelling = Segments(_SPELLINGS, self._spell)
         self.spelling.show_value(Spelling.NEW)
         self.command = text_view()
+        self._text = ""
         self.problem = Remark(role="")
-        self.copy = CopyButton("Copy", self.command.toPlainText)
+        self.copy = default_button("Copy and close", self._copy)
         choices = row(
             column(Label("Shell", "caption"), self.shell, spacing=3),
             column(Label("Spelling that your build takes", "caption"), self.spelling, spacing=3),
             STRETCH,
             spacing=16,
         )
-        buttons = row(STRETCH, self.copy, default_button("Close", self.accept))
+        buttons = row(STRETCH, button("Close", self.reject), self.copy)
         content = column(
             choices, self.command, self.problem, buttons, spacing=12, grow=self.command
         )
-        self.arrange(content, 660, 280)
+        self.arrange(content, 660, 240)
         self._spell(None)
+
+    def _copy(self) -> None:
+        QGuiApplication.clipboard().setText(self._text)
+        self.accept()
 
     def _spell(self, _: object) -> None:
         setup = self._bench.setup
@@ -105,12 +112,12 @@ class CopyCommandDialog(Dialog):
             setup.model.path, setup.settings, self.spelling.value, setup.context_tokens
         )
         variables = llama_variables(setup.settings, self._bench.hardware.devices)
-        command, problem = "", None
+        self._text, problem = "", None
         try:
-            command = quote_command([_PROGRAM, *arguments], variables, self.shell.value)
+            self._text = quote_command([_PROGRAM, *arguments], variables, self.shell.value)
         except InputError as error:
             problem = str(error)
-        self.command.setPlainText(command)
+        self.command.setPlainText(printable(self._text))
         self.problem.say(problem, Tone.BAD)
         self.copy.setEnabled(problem is None)
 

@@ -1,7 +1,9 @@
 """Time the model under every load mode, and rank them."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
+from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QProgressBar, QTreeWidgetItem, QWidget
 
 from loadscope._analysis.comparison import HEADINGS, Comparison, Row, Skipped
@@ -21,7 +23,7 @@ from loadscope._gui.views.verdict import VerdictCard
 from loadscope._gui.widgets.banner import Banners
 from loadscope._gui.widgets.buttons import button
 from loadscope._gui.widgets.icons import tone_icon
-from loadscope._gui.widgets.labels import ElidedLabel, Tone
+from loadscope._gui.widgets.labels import ElidedLabel, Label, Tone
 from loadscope._gui.widgets.layouts import Card, column, lay_out, row, scrolling
 from loadscope._gui.widgets.tables import Table
 from loadscope._gui.widgets.toast import Toast
@@ -31,11 +33,15 @@ from loadscope._session.compare import CompareSession
 NOTE = len(HEADINGS)
 
 _MAX_OVERLAYS = 4
+_LEAD = (
+    "Each load mode runs with host-visible VRAM (vidmem) on and off. The devices and the other "
+    "settings are those of the main window."
+)
 
 
 class CompareDialog(Dialog):
     def __init__(self, parent: QWidget, bench: Bench, prepared: Prepared) -> None:
-        super().__init__(parent, f"Compare: {prepared.model.name}")
+        super().__init__(parent, "Compare")
         self._bench, self._comparer, self._prepared = bench, bench.comparer, prepared
         self._work = self.line_of_work(bench.tasks)
         self._session: CompareSession | None = None  # the next one
@@ -71,7 +77,12 @@ class CompareDialog(Dialog):
         tools = (self.overlay, self.export, self.report, button("Close", self.reject))
         buttons = row(progress, row(*tools, self.cancel, self.start), spacing=20, grow=progress)
         body = row(self.options, results, spacing=8, grow=results)
-        self.arrange(column(body, buttons, spacing=12, grow=body), 1180, 700)
+        heading = column(
+            ElidedLabel(f"Which settings load {self._prepared.model.name} fastest?", "title"),
+            Label(_LEAD, "muted", wrap=True),
+            spacing=2,
+        )
+        self.arrange(column(heading, body, buttons, spacing=12, grow=body), 1180, 640)
 
     def _plan(self) -> None:
         """Lists what Start would run."""
@@ -125,7 +136,7 @@ class CompareDialog(Dialog):
         for widget in (self.overlay, self.export, self.report, self.verdict):
             widget.setVisible(has_runs and not busy)
         self._chart_card.setVisible(has_runs)
-        self.chart.set_comparison(comparison)
+        self.chart.set_comparison(_so_far(comparison) if comparison and busy else comparison)
         self.table.clear()
         if comparison:
             self.verdict.show_findings(comparison.verdict)
@@ -145,7 +156,9 @@ class CompareDialog(Dialog):
 
     def _add_skipped(self, skipped: Iterable[Skipped]) -> None:
         for each in skipped:
-            self._add_untimed("skipped", each.label, each.reason).setDisabled(True)
+            item = self._add_untimed("skipped", each.label, each.reason)
+            for index in range(NOTE + 1):
+                item.setForeground(index, QColor(current_theme().muted))
 
     def _add_untimed(self, place: str, label: str, note: str) -> QTreeWidgetItem:
         return self.table.add_row((place, label, *[""] * (NOTE - 2), note))
@@ -174,3 +187,8 @@ class CompareDialog(Dialog):
     def _report(self) -> None:
         if comparison := self._comparer.comparison:
             ReportDialog(self, self._bench, lambda: comparison).open()
+
+
+def _so_far(comparison: Comparison) -> Comparison:
+    """Without the rows that still wait for their turn."""
+    return replace(comparison, rows=tuple(each for each in comparison.rows if each.run))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
-from PySide6.QtCore import QRect, Qt
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication, QImage, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
@@ -22,7 +22,7 @@ from loadscope._gui.dialogs.common import (
 from loadscope._gui.widgets.banner import explain
 from loadscope._gui.widgets.buttons import CopyButton, button
 from loadscope._gui.widgets.labels import Label, Remark, Tone
-from loadscope._gui.widgets.layouts import STRETCH, Card, column, lay_out, row
+from loadscope._gui.widgets.layouts import STRETCH, Card, column, lay_out, row, scrolling
 from loadscope._gui.widgets.text import text_view
 from loadscope._gui.widgets.toast import Toast
 from loadscope._report.bundle import Report, prepare_report
@@ -34,25 +34,32 @@ _LEAD = (
 
 
 class _Picture(QWidget):
+    """As wide as its place, and as tall as that makes it."""
+
     def __init__(self) -> None:
         super().__init__()
         self.image = QImage()
+        self._scaled = QImage()
+
+    def show_image(self, image: QImage) -> None:
+        self.image = image
+        self.resizeEvent(None)
+
+    def resizeEvent(self, event: object) -> None:
+        if not self.image.isNull():
+            ratio = self.devicePixelRatio()
+            smooth = Qt.TransformationMode.SmoothTransformation
+            self._scaled = self.image.scaledToWidth(round(self.width() * ratio), smooth)
+            self._scaled.setDevicePixelRatio(ratio)
+            self.setMinimumHeight(round(self._scaled.height() / ratio))
+            self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
+            painter.fillRect(self.rect(), current_theme().surface)
+            painter.drawImage(0, 0, self._scaled)
             if self.image.isNull():
-                painter.setPen(current_theme().muted)
                 painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter, "Preparing…")
-                return
-            # The painter's own scaling drops thin lines.
-            scaled = self.image.scaled(
-                self.size() * self.devicePixelRatio(),
-                Qt.AspectRatioMode.KeepAspectRatio,
-                Qt.TransformationMode.SmoothTransformation,
-            )
-            place = QRect(self.rect().topLeft(), scaled.size() / self.devicePixelRatio())
-            place.moveCenter(self.rect().center())
-            painter.drawImage(place, scaled)
 
 
 class ReportDialog(Dialog):
@@ -84,10 +91,12 @@ class ReportDialog(Dialog):
         self._work.start(lambda: prepare(subject()), self._preview, self._complain)
 
     def _arrange(self) -> None:
-        frame = lay_out(Card(), row(self.picture), (4, 4, 4, 4))
+        page = scrolling(self.picture)
+        page.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
+        frame = lay_out(Card(), row(page), (4, 4, 4, 4))
         previews = row(spacing=12)
         for heading, view, copy, share in (
-            ("PICTURE", frame, self.copy_picture, 6),
+            ("PICTURE", frame, self.copy_picture, 7),
             ("TEXT", self.text, self.copy_text, 5),
         ):
             copy.setProperty("role", "compact")
@@ -96,12 +105,11 @@ class ReportDialog(Dialog):
         attachment = Label("Saving adds the run itself as a zip, to attach to the issue.", "muted")
         buttons = row(attachment, STRETCH, self.reveal, button("Close", self.reject), self.save)
         parts = (Label(_LEAD, "muted", wrap=True), previews, self.status, buttons)
-        self.arrange(column(*parts, spacing=12, grow=previews), 1180, 820)
+        self.arrange(column(*parts, spacing=12, grow=previews), 1240, 840)
 
     def _preview(self, report: Report) -> None:
         self._report = report
-        self.picture.image = QImage.fromData(report.picture)
-        self.picture.update()
+        self.picture.show_image(QImage.fromData(report.picture))
         self.text.setPlainText(report.markdown)
         for each in self._needing_report:
             each.setEnabled(True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFormLayout, QWidget
 
 from loadscope._base.errors import InputError
@@ -132,6 +133,8 @@ _LOADER = (
 
 
 class Advanced(QWidget):
+    unfolded = Signal()
+
     def __init__(self, setup: Setup) -> None:
         super().__init__()
         self._setup = setup
@@ -165,6 +168,8 @@ class Advanced(QWidget):
     def _fold(self) -> None:
         self._body.setVisible(self._body.isHidden())
         self.toggle.setIcon(icon("right" if self._body.isHidden() else "down"))
+        if not self._body.isHidden():
+            self.unfolded.emit()
 
     def _edit(self, option: _Option, entered: Any) -> None:
         try:

@@ -29,6 +29,7 @@ class DevicesPanel(Section):
         self._row_column = column(spacing=8)
         self.status = Remark()
         self.host = HostRow()
+        self.fit_result = Remark()
         self.notes = Remark()
         self.layers = Number(0, _MAX_LAYERS, self._set_layers, unset="All")
         self.context = Number(1, MAX_CONTEXT_TOKENS, self._set_context, unset="Model's")
@@ -41,12 +42,19 @@ class DevicesPanel(Section):
             lambda: self.measure_cuda.setEnabled(bool(self.rows) and not bench.busy)
         )
         content = column(
-            self._row_column, self.status, self.host, self._fields(actions), self.notes, spacing=8
+            self._row_column,
+            self.status,
+            self.host,
+            self._fields(actions),
+            self.fit_result,
+            self.notes,
+            spacing=8,
         )
         self.arrange("Devices", content, icon_button("more", "More about the devices", menu))
         self._hardware.changed.connect(self._show_devices)
         self._hardware.cuda_changed.connect(self._show_costs)
         self._setup.settings_changed.connect(self._show_settings)
+        self._setup.model_changed.connect(self._show_settings)
         self._setup.plan_changed.connect(self._show_plan)
         self._setup.fitted.connect(self._explain_fit)
         self._show_devices()
@@ -81,6 +89,7 @@ class DevicesPanel(Section):
 
     def _show_settings(self) -> None:
         listed, ticked = self._hardware.listed, self._setup.ticked
+        self.fit_result.say(None)
         for each in self.rows:
             each.tick.setChecked(each.device in ticked)
         self.layers.show_value(self._setup.placement.gpu_layers)
@@ -110,9 +119,8 @@ class DevicesPanel(Section):
     def _explain_fit(self, layers: int) -> None:
         slots = self._setup.model.layer_count + 1 if self._setup.model else layers
         share = f"All {slots}" if layers >= slots else f"{layers} of {slots}"
-        self.status.say(
-            f"{share} layers, output included, fit with {format_bytes(MARGIN_BYTES)} to spare."
-        )
+        margin = format_bytes(MARGIN_BYTES)
+        self.fit_result.say(f"{share} layers fit with {margin} kept free.")
 
     def _tick(self, device: Device, ticked: bool) -> None:
         others = tuple(each.name for each in self._setup.ticked if each != device)

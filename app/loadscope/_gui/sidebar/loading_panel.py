@@ -1,17 +1,19 @@
 """How the model is loaded: the loader, and the four toggles that matter most."""
 
+import os
+
 from PySide6.QtWidgets import QGridLayout, QMenu
 
 from loadscope._gui.actions import Actions
 from loadscope._gui.controllers.bench import Bench
 from loadscope._gui.sidebar.advanced import Advanced
-from loadscope._gui.sidebar.relevance import why_vidmem_is_idle
 from loadscope._gui.sidebar.section import Section
 from loadscope._gui.widgets.buttons import icon_button
 from loadscope._gui.widgets.fields import Segments, Switch
-from loadscope._gui.widgets.labels import Remark
+from loadscope._gui.widgets.labels import Remark, restyle
 from loadscope._gui.widgets.layouts import column
 from loadscope._plan.options import Loader, LoadMode
+from loadscope._session.matrix import why_vidmem_cannot_differ
 
 _LOADERS = {
     Loader.TUNED: ("Tuned", "Loads as fast as the hardware allows: what this machine can do."),
@@ -26,19 +28,19 @@ class LoadingPanel(Section):
     def __init__(self, bench: Bench, actions: Actions) -> None:
         super().__init__()
         self._setup = setup = bench.setup
-        self._hardware = bench.hardware
+        self._buffered_mode = LoadMode.MMAP  # what turning direct I/O off goes back to
         self.loader = Segments(_LOADERS, lambda loader: setup.change(loader=loader))
         self.mmap = Switch(
             "mmap",
-            self._set_mode,
+            self._set_mmap,
             "Map the file into memory instead of reading it. Its pages count as this process's "
             "RAM, but the system can take them back. Off is llama.cpp's --no-mmap.",
         )
         self.direct_io = Switch(
             "Direct I/O",
-            self._set_mode,
+            self._set_direct_io,
             "Read straight from the drive, past the system's file cache. Often faster for a first "
-            "load, and slower for a file that is already cached. llama.cpp's --direct-io.",
+            "load, and slower for a file that is already cached. It replaces mmap (--direct-io).",
         )
         self.vidmem = Switch(
             "Host-visible VRAM",
@@ -64,30 +66,29 @@ class LoadingPanel(Section):
             column(self.loader, toggles, self.remark, self.advanced, spacing=7),
             icon_button("terminal", "Paste or copy a llama.cpp command", menu),
         )
-        for signal in (setup.settings_changed, setup.plan_changed, bench.hardware.changed):
+        for signal in (setup.settings_changed, setup.plan_changed):
             signal.connect(self._show_settings)
         self._show_settings()
 
-    def _set_mode(self, _: bool) -> None:
-        mapped = LoadMode.MMAP if self.mmap.isChecked() else LoadMode.NONE
-        mode = LoadMode.DIO if self.direct_io.isChecked() else mapped
-        self._setup.change_placement(load_mode=mode)
+    def _set_mmap(self, on: bool) -> None:
+        self._setup.change_placement(load_mode=LoadMode.MMAP if on else LoadMode.NONE)
+
+    def _set_direct_io(self, on: bool) -> None:
+        self._setup.change_placement(load_mode=LoadMode.DIO if on else self._buffered_mode)
 
     def _show_settings(self) -> None:
         settings, prepared = self._setup.settings, self._setup.prepared
-        direct = settings.placement.load_mode is LoadMode.DIO
+        mode = settings.placement.load_mode
+        if mode is not LoadMode.DIO:
+            self._buffered_mode = mode
         self.loader.show_value(settings.loader)
-        self.mmap.show_value(settings.placement.load_mode is LoadMode.MMAP)
-        self.direct_io.show_value(direct)
+        self.mmap.show_value(mode is LoadMode.MMAP)
+        self.direct_io.show_value(mode is LoadMode.DIO)
         self.vidmem.show_value(settings.host_visible_vidmem)
         self.cold.show_value(settings.cold)
-        devices = prepared.plan.devices if prepared else self._setup.ticked
-        reasons = {
-            self.mmap: "direct I/O takes its place" if direct else None,
-            self.vidmem: why_vidmem_is_idle(devices) if self._hardware.listed else None,
-        }
-        for toggle, reason in reasons.items():
-            toggle.setEnabled(reason is None)
-        self.remark.say(
-            "\n".join(f"{t.text()} has no effect: {why}." for t, why in reasons.items() if why)
-        )
+        reason = None
+        if prepared:
+            reason = why_vidmem_cannot_differ(prepared.plan, settings.loader, os.environ)
+        # It stays in use, since the command that the user copies may be for another machine.
+        restyle(self.vidmem, "role", "idle" if reason else "")
+        self.remark.say(reason and f"{self.vidmem.text()} changes nothing here. {reason}")

@@ -9,7 +9,7 @@ from loadscope._gui.controllers.setup import Setup
 from loadscope._gui.sidebar.section import Section
 from loadscope._gui.widgets.buttons import action_button, icon_button
 from loadscope._gui.widgets.icons import IconLabel, icon
-from loadscope._gui.widgets.labels import ElidedLabel, Remark, Tone, tooltip
+from loadscope._gui.widgets.labels import ElidedLabel, Remark, Tone, tooltip, unbroken
 from loadscope._gui.widgets.layouts import column, lay_out, row
 from loadscope._model.model import Model
 
@@ -47,4 +47,4 @@ def _facts(model: Model) -> str:
         format_count(model.layer_count, "layer"),
         format_count(len(model.shards), "shard") if len(model.shards) > 1 else None,
     )
-    return " · ".join(fact.replace(" ", "\N{NO-BREAK SPACE}") for fact in facts if fact)
+    return " · ".join(unbroken(fact) for fact in facts if fact)

@@ -8,7 +8,7 @@ from loadscope._base.units import format_bytes
 from loadscope._gui.theme import translucent
 from loadscope._gui.widgets.bars import Part, StackedBar
 from loadscope._gui.widgets.fields import Switch
-from loadscope._gui.widgets.labels import ElidedLabel, Label, Remark, Tone, tooltip
+from loadscope._gui.widgets.labels import ElidedLabel, Label, Remark, Tone, tooltip, unbroken
 from loadscope._gui.widgets.layouts import column, lay_out, row
 from loadscope._plan.device import Device, DeviceKind
 from loadscope._plan.rooms import HOST_NAME, Room
@@ -86,7 +86,8 @@ class DeviceRow(RoomRow):
         facts = [device.name, _KIND_WORDS.get(device.kind)]
         if device.kind is not DeviceKind.SOFTWARE:
             facts.append(format_bytes(device.total_bytes))
-            facts.append(f"{format_bytes(device.open_cost_bytes)} to open")
+            cost = device.open_cost_bytes
+            facts.append("open cost unknown" if cost is None else f"{format_bytes(cost)} to open")
         text = " · ".join(filter(None, facts))
         if device.name in cuda_costs:
             text += f"\n{_cuda_words(cuda_costs[device.name])}"
@@ -109,7 +110,7 @@ def _figures(room: Room) -> str:
     needs = " + ".join(words.format(format_bytes(size)) for size, words in parts if size)
     free = "; free memory unknown"
     if room.free_bytes is not None:
-        free = f" of {format_bytes(room.free_bytes)} free"
+        free = " " + unbroken(f"of {format_bytes(room.free_bytes)} free")
     return f"{needs or 'Nothing'}{free}"
 
 
@@ -136,5 +137,5 @@ def _details(device: Device) -> str:
 def _cuda_words(cost: CudaCost | None) -> str:
     if cost is None:
         return "Measuring a CUDA context…"
-    reason = f" ({cost.reason})" if cost.size_bytes is None and cost.reason else ""
+    reason = f". {cost.reason}" if cost.size_bytes is None and cost.reason else ""
     return f"CUDA context: {format_bytes(cost.size_bytes)}{reason}"

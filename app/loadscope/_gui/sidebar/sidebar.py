@@ -1,5 +1,6 @@
 """The three panels, above the buttons that start a run."""
 
+from PySide6.QtCore import QCoreApplication, QEvent, QObject, Qt
 from PySide6.QtWidgets import QWidget
 
 from loadscope._gui.actions import Actions
@@ -31,6 +32,7 @@ class Sidebar(QWidget):
         self.watch = action_button(actions.watch, "Watch", symbol="eye")
         for each in (self.load, self.stop, self.compare, self.watch):
             each.setFixedHeight(34)
+        self.stop.installEventFilter(self)
         panels = lay_out(
             QWidget(), column(self.model, self.devices, self.loading, STRETCH, spacing=8)
         )
@@ -39,13 +41,25 @@ class Sidebar(QWidget):
         buttons.setStretch(0, 1)
         buttons.setStretch(1, 1)
         footer = lay_out(QWidget(), column(self.problem, buttons), (0, 0, _GUTTER_PX, 0))
-        area = scrolling(panels)
-        lay_out(self, column(area, footer, spacing=8, grow=area))
+        self._area = scrolling(panels)
+        lay_out(self, column(self._area, footer, spacing=8, grow=self._area))
         self.setFixedWidth(_WIDTH_PX)
+        self.loading.advanced.unfolded.connect(
+            self._reveal_advanced, Qt.ConnectionType.QueuedConnection
+        )
         bench.setup.plan_changed.connect(self._show_state)
         bench.busy_changed.connect(self._show_state)
         actions.stop.changed.connect(self._show_state)
         self._show_state()
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        """Cancel takes the place of Load, so a double-click on Load would cancel at once."""
+        return event.type() is QEvent.Type.MouseButtonDblClick
+
+    def _reveal_advanced(self) -> None:
+        # The scroll range follows the new height only once the layouts have run.
+        QCoreApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)
+        self._area.verticalScrollBar().setValue(self.loading.y())
 
     def _show_state(self) -> None:
         setup, running = self._bench.setup, self._bench.recorder.busy

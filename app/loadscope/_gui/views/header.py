@@ -11,20 +11,19 @@ from loadscope._capture.records import Status, TimeSplit
 from loadscope._capture.run import Run
 from loadscope._gui.widgets.bars import Dot, Paint, Part, StackedBar
 from loadscope._gui.widgets.labels import ElidedLabel, Label, Tone, tooltip
-from loadscope._gui.widgets.layouts import STRETCH, Card, clear, column, lay_out, row
+from loadscope._gui.widgets.layouts import Card, clear, column, lay_out, row
 from loadscope._plan.options import Loader
 
 PENDING = "–"
 
-_TILE_MARGINS = (12, 7, 12, 7)
-_PART_PAINTS: tuple[Paint, ...] = (
-    lambda theme: theme.disabled,
-    lambda theme: theme.devices[2],
-    lambda theme: theme.disk,
-    lambda theme: theme.host,
-    lambda theme: theme.devices[0],
-)
-_PART_NAMES = ("Open", "Allocate", "Disk wait", "Copy", "GPU wait")
+_TILE_MARGINS = (12, 5, 12, 7)
+_PARTS: dict[str, Paint] = {  # in the order of time_parts
+    "Open": lambda theme: theme.disabled,
+    "Allocate": lambda theme: theme.devices[2],
+    "Disk wait": lambda theme: theme.disk,
+    "Copy": lambda theme: theme.host,
+    "GPU wait": lambda theme: theme.devices[0],
+}
 
 
 class Tile(Card):
@@ -34,43 +33,44 @@ class Tile(Card):
         self._meaning = meaning
         self._spell = spell
         self.setMinimumWidth(112)
+        self.setFixedHeight(54)
         lay_out(self, column(Label(name, "caption"), self.figure, spacing=0), _TILE_MARGINS)
 
-    def show_value(self, value: float | None, live: bool, why_unknown: str) -> None:
+    def show_value(self, value: float | None, pending: bool, why_unknown: str) -> None:
         known = value is not None
-        self.figure.setText(self._spell(value) if known else PENDING if live else UNKNOWN)
+        self.figure.setText(self._spell(value) if known else PENDING if pending else UNKNOWN)
         self.figure.setEnabled(known)
-        self.setToolTip(tooltip(self._meaning if known or live else why_unknown))
+        self.setToolTip(tooltip(self._meaning if known or pending else why_unknown))
 
 
 class TimeSplitTile(Card):
     def __init__(self) -> None:
         super().__init__()
         self._bar = StackedBar()
-        self._caption = ElidedLabel(role="caption")
-        self._keys = [ElidedLabel(role="small") for _ in _PART_NAMES]
-        self._legend = QWidget()
+        self.reason = ElidedLabel(role="caption")
+        self.keys = [ElidedLabel(role="small") for _ in _PARTS]
         grid = QGridLayout()
-        grid.setSpacing(4)
-        for index, (key, paint) in enumerate(zip(self._keys, _PART_PAINTS, strict=True)):
-            grid.addLayout(row(Dot(paint), key, spacing=4, grow=key), index // 3, index % 3)
+        grid.setSpacing(0)
+        for index, (key, paint) in enumerate(zip(self.keys, _PARTS.values(), strict=True)):
+            grid.addLayout(row(Dot(paint), key, spacing=5, grow=key), *divmod(index, 3))
             grid.setColumnStretch(index % 3, 1)
-        grid.setVerticalSpacing(0)
-        lay_out(self._legend, grid)
-        content = column(STRETCH, self._bar, self._legend, self._caption, STRETCH, spacing=4)
-        lay_out(self, content, (12, 4, 12, 2))
+        self._legend = lay_out(QWidget(), grid)
+        top = row(Label("Time split", "caption"), self._bar, spacing=8, grow=self._bar)
+        content = column(top, self._legend, self.reason, spacing=0, grow=self.reason)
+        lay_out(self, content, (12, 5, 12, 4))
 
     def show_split(self, split: TimeSplit | None, why_unknown: str) -> None:
-        parts = time_parts(split) if split else {}
-        self._bar.set_parts([Part(*each) for each in zip(parts.values(), _PART_PAINTS)])  # noqa: B905
-        self._legend.setVisible(bool(parts))
-        self._caption.setVisible(not parts)
-        self._caption.setText(why_unknown)
-        for key, name, (meaning, seconds) in zip(
-            self._keys, _PART_NAMES, parts.items(), strict=False
-        ):
-            key.setText(f"{name} {format_seconds(seconds)}")
-            key.setToolTip(tooltip(f"The load spent {format_seconds(seconds)} {meaning}."))
+        self._legend.setVisible(split is not None)
+        self.reason.setVisible(split is None)
+        self.reason.setText(why_unknown)
+        parts = []
+        if split:
+            measured = zip(self.keys, _PARTS.items(), time_parts(split).items(), strict=True)
+            for key, (name, paint), (meaning, seconds) in measured:
+                key.setText(f"{name} {format_seconds(seconds)}")
+                key.setToolTip(tooltip(f"The load spent {format_seconds(seconds)} {meaning}."))
+                parts.append(Part(seconds, paint))
+        self._bar.set_parts(parts)
 
 
 class Header(QWidget):
@@ -81,7 +81,7 @@ class Header(QWidget):
         self.seconds = Tile(
             "Load time", "From opening the devices until the last byte landed.", format_seconds
         )
-        self.rate = Tile("Throughput", "The bytes loaded, over the whole load time.", format_rate)
+        self.rate = Tile("Rate", "The bytes loaded, over the whole load time.", format_rate)
         self.ram = Tile(
             "Peak RAM",
             "The most host memory that the loading process held, mapped file pages included.",
@@ -90,29 +90,31 @@ class Header(QWidget):
         self.vram = Tile(
             "Peak VRAM", "The most video memory that this load held, on all devices.", format_bytes
         )
-        self._split = TimeSplitTile()
+        self.split = TimeSplitTile()
         self._chip_row = row(spacing=5)
         tiles = row(spacing=8)
         for tile in (self.seconds, self.rate, self.ram, self.vram):
             tiles.addWidget(tile, 1)
-        tiles.addWidget(self._split, 3)
+        tiles.addWidget(self.split, 3)
         top = row(self.title, self._chip_row, spacing=12, grow=self.title)
         lay_out(self, column(top, tiles, spacing=7))
 
     def show_summary(self, summary: Summary, run: Run, live: bool) -> None:
+        """`live`: it is still being recorded, though its load may have ended."""
         self.title.setText(summary.title)
-        self._show_chips(_chips_of(summary))
+        self._show_chips(_chips_of(summary, live))
+        pending = live and summary.status is Status.INTERRUPTED
         watched = summary.loader is Loader.WATCH
         untimed = (
             "Only a log with times tells when another program's load starts and ends."
             if watched
             else "The run ended before this could be measured."
         )
-        self.seconds.show_value(summary.seconds, live, untimed)
-        self.rate.show_value(summary.bytes_per_s, live, untimed)
-        self.ram.show_value(summary.peak_rss_bytes, live, _why_unknown(run, "rss_bytes"))
-        self.vram.show_value(summary.peak_vram_bytes, live, _why_unknown(run, "process_bytes"))
-        self._split.show_split(summary.time_split, _why_no_split(summary, live))
+        self.seconds.show_value(summary.seconds, pending, untimed)
+        self.rate.show_value(summary.bytes_per_s, pending, untimed)
+        self.ram.show_value(summary.peak_rss_bytes, pending, _why_unknown(run, "rss_bytes"))
+        self.vram.show_value(summary.peak_vram_bytes, pending, _why_unknown(run, "process_bytes"))
+        self.split.show_split(summary.time_split, _why_no_split(summary, pending))
 
     def _show_chips(self, chips: tuple[tuple[str, Tone], ...]) -> None:
         if chips != self.chips:
@@ -124,10 +126,12 @@ class Header(QWidget):
                 self._chip_row.addWidget(chip)
 
 
-def _chips_of(summary: Summary) -> tuple[tuple[str, Tone], ...]:
+def _chips_of(summary: Summary, live: bool) -> tuple[tuple[str, Tone], ...]:
     chips = [(text, Tone.WARNING if "asked for" in text else Tone.PLAIN) for text in summary.chips]
     if summary.verified is not None:
         chips.append(("verified", Tone.GOOD) if summary.verified else ("bytes differ", Tone.BAD))
+    if live:
+        chips.append(("● live", Tone.GOOD))
     return tuple(chips)
 
 
@@ -136,9 +140,9 @@ def _why_unknown(run: Run, field: str) -> str:
     return "\n".join(dict.fromkeys(reasons)) or "This run holds no such reading."
 
 
-def _why_no_split(summary: Summary, live: bool) -> str:
+def _why_no_split(summary: Summary, pending: bool) -> str:
     if summary.loader is Loader.WATCH:
-        return "Where another program's time goes cannot be seen from outside."
-    if live and summary.status is Status.INTERRUPTED:
-        return "Where the time went is known when the load ends."
-    return "Where the time went is unknown: the load did not finish."
+        return "It cannot be seen from outside another program."
+    if pending:
+        return "Known when the load ends."
+    return "Unknown: the load did not finish."

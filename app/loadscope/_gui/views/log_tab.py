@@ -3,6 +3,7 @@
 from PySide6.QtWidgets import QSplitter
 
 from loadscope._analysis.descriptions import describe_machine, describe_model, describe_settings
+from loadscope._analysis.graphs.stretch import stretch_of
 from loadscope._base.text import printable
 from loadscope._base.units import format_bytes, format_rate
 from loadscope._capture.machine import Machine
@@ -36,6 +37,7 @@ class LogTab(QSplitter):
         self.facts.setHeaderHidden(True)
         self._run: Run | None = None
         self._seen = 0
+        self._zero_s = 0.0
         self.addWidget(self.lines)
         self.addWidget(self.facts)
         self.setChildrenCollapsible(False)
@@ -53,9 +55,13 @@ class LogTab(QSplitter):
     def refresh(self) -> None:
         if self._run is None or not self.isVisible():
             return
+        zero_s = stretch_of(self._run).zero_s  # so that a line's time can be found on the plots
+        if zero_s != self._zero_s:
+            self._seen, self._zero_s = 0, zero_s
+            self.lines.clear()
         fresh = self._run.records[self._seen :]
         self._seen += len(fresh)
-        if lines := [line for record in fresh if (line := _line_of(record))]:
+        if lines := [line for record in fresh if (line := _line_of(record, zero_s))]:
             self.lines.appendPlainText(printable("\n".join(lines[-_MAX_LINES:])))
         if any(isinstance(record, _FACT_RECORDS) for record in fresh):
             self._show_facts(self._run)
@@ -78,7 +84,7 @@ class LogTab(QSplitter):
         self.facts.verticalScrollBar().setValue(position)
 
 
-def _line_of(record: Record) -> str | None:
+def _line_of(record: Record, zero_s: float) -> str | None:
     match record:
         case LogLine():
             text = record.text[:_MAX_LINE_CHARACTERS]
@@ -91,7 +97,7 @@ def _line_of(record: Record) -> str | None:
             text = f"[{record.status}] {record.failure or ''}".rstrip()
         case _:
             return None
-    return f"{record.t_s:8.3f}  {text}"
+    return f"{record.t_s - zero_s:7.3f} s  {text}"
 
 
 def _route(route: DeviceRoute) -> str:

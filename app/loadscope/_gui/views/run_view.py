@@ -4,18 +4,23 @@ from PySide6.QtWidgets import QWidget
 
 from loadscope._analysis.progress import progress_of
 from loadscope._capture.records import Outcome
+from loadscope._gui.appearance import current_theme
 from loadscope._gui.controllers.viewer import Viewer
 from loadscope._gui.plots.timeline import Timeline
+from loadscope._gui.tensors.tab import TensorsTab
 from loadscope._gui.views.header import Header
+from loadscope._gui.views.log_tab import LogTab
 from loadscope._gui.views.progress import ProgressCard
 from loadscope._gui.views.runs_tab import overlay_labels
 from loadscope._gui.views.verdict import VerdictCard
-from loadscope._gui.widgets.layouts import column, lay_out
+from loadscope._gui.widgets.layouts import Card, column, lay_out
 
 _STATUS_HEIGHT_PX = 52
 
 
 class RunView(QWidget):
+    """It also feeds `tensors` and `log`, which its owner places in the tabs."""
+
     def __init__(self, viewer: Viewer) -> None:
         super().__init__()
         self._viewer = viewer
@@ -23,24 +28,36 @@ class RunView(QWidget):
         self.progress = ProgressCard()
         self.verdict = VerdictCard()
         self.timeline = Timeline()
+        self.tensors = TensorsTab()
+        self.log = LogTab()
+        self.tensors.span_selected.connect(self.timeline.highlight)
         # They take turns in one place, so the plots barely move when the load ends.
         for card in (self.progress, self.verdict):
             card.setMinimumHeight(_STATUS_HEIGHT_PX)
-        parts = (self.header, self.progress, self.verdict, self.timeline)
-        lay_out(self, column(*parts, spacing=8, grow=self.timeline))
+        plots = lay_out(Card(), column(self.timeline), (11, 7, 4, 3))
+        lay_out(
+            self, column(self.header, self.progress, self.verdict, plots, spacing=8, grow=plots)
+        )
         viewer.run_changed.connect(self._show_run)
         viewer.grew.connect(self._show_growth)
         viewer.entry_changed.connect(self._show_summary)
         viewer.overlays_changed.connect(self._show_overlays)
+        self.show_theme()
         self._show_run()
         self._show_overlays()
 
+    def show_theme(self) -> None:
+        self.timeline.set_theme(current_theme())
+        self.tensors.set_theme(current_theme())
+
     def _show_run(self) -> None:
-        self.timeline.set_run(self._viewer.run)
+        for view in (self.timeline, self.tensors, self.log):
+            view.set_run(self._viewer.run)
         self._show_summary()
 
     def _show_growth(self) -> None:
-        self.timeline.refresh()
+        for view in (self.timeline, self.tensors, self.log):
+            view.refresh()
         if self._viewer.run and not self.progress.isHidden():
             self.progress.show_progress(progress_of(self._viewer.run))
 
@@ -49,7 +66,7 @@ class RunView(QWidget):
         if not (run and entry and entry.summary):
             return
         loading = entry.live and not run.latest(Outcome)
-        self.header.show_summary(entry.summary, run, loading)
+        self.header.show_summary(entry.summary, run, entry.live)
         self.progress.setVisible(loading)
         self.verdict.setVisible(not loading)
         if loading:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from pathlib import Path
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QSplitter, QTreeWidgetItem
 
@@ -74,6 +74,7 @@ class RunsTab(QSplitter):
     def _add_actions(self) -> None:
         for text, key, does in (
             ("&Overlay", "Space", self._toggle_selected),
+            ("&Clear the overlays", "", self._viewer.untick_all),
             ("Show in &folder", "", self._show_folder),
             ("&Delete…", "Del", self.delete_selected),
         ):
@@ -123,6 +124,14 @@ class RunsTab(QSplitter):
 
     def _put(self, entry: Entry) -> None:
         item = self._items.get(entry.path) or _RunItem()
+        with QSignalBlocker(self.table):
+            self._fill(item, entry)
+        if entry.path not in self._items:
+            newer = sum(_age(each.entry) < _age(entry) for each in self._items.values())
+            self._items[entry.path] = item
+            self.table.insertTopLevelItem(newer, item)
+
+    def _fill(self, item: _RunItem, entry: Entry) -> None:
         item.entry = entry
         self.table.fill(item, _cells(entry))
         result, tone = _result(entry)
@@ -134,10 +143,6 @@ class RunsTab(QSplitter):
             item.setToolTip(RESULT, tooltip(entry.summary.verdict.sentence))
         if entry.summary:
             self._show_tick(item)
-        if entry.path not in self._items:
-            newer = sum(_age(each.entry) < _age(entry) for each in self._items.values())
-            self._items[entry.path] = item
-            self.table.insertTopLevelItem(newer, item)
 
     def _remove(self, path: Path) -> None:
         self.table.takeTopLevelItem(self.table.indexOfTopLevelItem(self._items.pop(path)))
@@ -150,10 +155,11 @@ class RunsTab(QSplitter):
         shown, run, overlays = self._viewer.entry, self._viewer.run, self._viewer.overlays
         for path, item in self._items.items():
             is_shown = shown is not None and path == shown.path
-            if item.font(MODEL).bold() != is_shown:
-                set_bold(item, is_shown)
-            if item.entry.summary:
-                self._show_tick(item)
+            with QSignalBlocker(self.table):
+                if item.font(MODEL).bold() != is_shown:
+                    set_bold(item, is_shown)
+                if item.entry.summary:
+                    self._show_tick(item)
         comparing = bool(run and overlays)
         self.differences.setVisible(comparing)
         for index in (MODEL, RATE, VRAM, RESULT):

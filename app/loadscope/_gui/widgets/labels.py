@@ -34,6 +34,10 @@ def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most // 2]} … {text[-most // 2 :]}"
 
 
+def unbroken(text: str) -> str:
+    return text.replace(" ", "\N{NO-BREAK SPACE}")
+
+
 def restyle(widget: QWidget, name: str, value: str) -> None:
     """Set a property that the style sheet selects by."""
     if widget.property(name) != str(value):
