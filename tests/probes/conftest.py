@@ -1,6 +1,6 @@
 import pytest
 
-from loadscope._probes.linux import files
+from loadscope._probes.linux import cgroup, files
 from tests.probes.hardware import FakeNvml, KernelTree, Recording
 
 
@@ -14,7 +14,9 @@ def kernel(tmp_path, monkeypatch):
     root = tmp_path / "root"
     root.mkdir()
     monkeypatch.setattr(files, "ROOT", root)
-    return KernelTree(root)
+    cgroup.memory_limits.cache_clear()
+    yield KernelTree(root)
+    cgroup.memory_limits.cache_clear()
 
 
 @pytest.fixture

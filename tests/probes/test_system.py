@@ -9,6 +9,7 @@ from loadscope._base.units import GIB
 from loadscope._capture.codec import decode, encode
 from loadscope._capture.machine import GpuCard
 from loadscope._plan.device import DeviceKind
+from loadscope._probes.linux import system
 from loadscope._probes.machine import describe_machine
 from loadscope._probes.network import Network
 from loadscope._probes.panel import Panel
@@ -68,11 +69,14 @@ def test_the_tightest_group_above_the_process_decides_and_its_cache_is_available
 
 
 @linux_only
-def test_a_watched_process_is_judged_by_its_own_group(machine, recording):
+def test_a_watched_process_is_judged_by_the_group_that_it_is_in(machine, recording, monkeypatch):
+    monkeypatch.setattr(system, "REGROUP_PERIOD_S", 0)
     machine.mount("/sys/fs/cgroup", "cgroup2")
-    machine.write("proc/10", {"cgroup": "0::/ollama.service"})
+    machine.write("proc/10", {"cgroup": "0::/"})
     version_2_group(machine, "ollama.service", "max", used=GIB, high=4 * GIB)
     with Panel(None, system_probes(), recording.reporter) as panel:
+        assert panel.read([10])["available_bytes"] == 20 * GIB
+        machine.write("proc/10", {"cgroup": "0::/ollama.service"})
         assert panel.read([10])["available_bytes"] == 3 * GIB
         assert "cgroup" in recording.source_of("available_bytes").name
         (machine.root / "sys/fs/cgroup/ollama.service/memory.current").unlink()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from loadscope._base.children import NO_CONSOLE_WINDOW, module_command
+from loadscope._base.children import NO_CONSOLE_WINDOW, describe_exit, module_command
 from loadscope._plan.device import Device
 from loadscope._probes.nvml import NVIDIA_VENDOR_ID
 
@@ -37,5 +37,5 @@ def measure_cuda_context(device: Device) -> CudaCost:
         return CudaCost(None, f"The measuring process did not start: {error.strerror}.")
     _, mark, answer = child.stdout.rpartition(ANSWER_MARK)
     if not mark:
-        return CudaCost(None, f"The measuring process crashed (exit code {child.returncode}).")
+        return CudaCost(None, f"The measuring process crashed ({describe_exit(child.returncode)}).")
     return msgspec.json.decode(answer.partition(b"\n")[0], type=CudaCost)

@@ -1,5 +1,6 @@
 """VK_EXT_memory_budget: any driver's estimate of what the loader's own process holds."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -39,7 +40,7 @@ class HeapBudget(Probe):
         if not heaps:
             if self._has_reported:  # the device was closed; its source stays what it was
                 return {}
-            return dict.fromkeys(self.fields, _NO_BUDGET if reader else _NOT_OURS)
+            return dict.fromkeys(self.fields, _NO_BUDGET if os.getpid() in pids else _NOT_OURS)
         self._has_reported = True
         self._flag_impossible(heaps)
         return {"heaps": heaps, **usage_of(self._device, heaps)}

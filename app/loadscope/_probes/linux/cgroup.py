@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from loadscope._probes.linux.files import kernel_path, number_after, read_number, read_text
@@ -46,21 +47,27 @@ class MemoryLimit:
         return max(0, self.limit_bytes - max(0, usage_bytes - cache_bytes))
 
 
-def memory_limits(pid: int, ram_bytes: int) -> list[MemoryLimit]:
-    """The limits below the machine's RAM, of the process's group and of those above it."""
+def groups_of(pid: int | str) -> str | None:
+    """The groups that a process is in now, as /proc lists them."""
+    return read_text(kernel_path("proc", pid, "cgroup"))
+
+
+@lru_cache(maxsize=8)  # the RAM guard asks many times a second, and a search takes a millisecond
+def memory_limits(groups: str | None, ram_bytes: int) -> tuple[MemoryLimit, ...]:
+    """The limits below the machine's RAM, of these groups and of those above them."""
     limits = []
-    for folder in _folders(pid, "memory"):
+    for folder in _folders(groups, "memory"):
         for dialect in _DIALECTS:
             figures = [read_number(folder / name) for name in dialect.limit_files]
             limit_bytes = min((figure for figure in figures if figure is not None), default=None)
             if limit_bytes is not None and limit_bytes < ram_bytes:
                 limits.append(MemoryLimit(limit_bytes, folder, dialect))
-    return limits
+    return tuple(limits)
 
 
 def cpu_quota_cores() -> int | None:
     cores = []
-    for folder in _folders("self", "cpu"):
+    for folder in _folders(groups_of("self"), "cpu"):
         quota, _, period = (read_text(folder / "cpu.max") or "").partition(" ")
         quota = quota or read_text(folder / "cpu.cfs_quota_us") or ""
         period = period or read_text(folder / "cpu.cfs_period_us") or ""
@@ -69,11 +76,11 @@ def cpu_quota_cores() -> int | None:
     return min(cores, default=None)
 
 
-def _folders(pid: int | str, controller: str) -> list[Path]:
+def _folders(groups: str | None, controller: str) -> list[Path]:
     """The process's group and its ancestors, as far up as they are mounted here."""
     folders: list[Path] = []
     mounts = read_mounts()
-    for line in (read_text(kernel_path("proc", pid, "cgroup")) or "").splitlines():
+    for line in (groups or "").splitlines():
         controllers, _, name = line.partition(":")[2].partition(":")
         group = PurePosixPath(name)
         for mount in mounts:

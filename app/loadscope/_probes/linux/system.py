@@ -2,12 +2,15 @@
 
 import os
 import platform
+import time
 from collections.abc import Sequence
 
 from loadscope._capture.machine import Machine
-from loadscope._probes.linux.cgroup import MemoryLimit, memory_limits
+from loadscope._probes.linux.cgroup import MemoryLimit, groups_of, memory_limits
 from loadscope._probes.linux.files import OpenFile, kernel_path, number_after, read_text
 from loadscope._probes.probe import Findings, Probe, Unknown
+
+REGROUP_PERIOD_S = 0.25  # a launcher such as systemd-run moves a process after starting it
 
 _NOT_REPORTED = Unknown("This kernel does not report it in /proc/meminfo.")
 
@@ -18,8 +21,8 @@ class SystemMemory(Probe):
 
     def __init__(self) -> None:
         self._meminfo: OpenFile | None = None
-        self._limited_pid: int | None = None
-        self._limits: list[MemoryLimit] = []
+        self._limits: Sequence[MemoryLimit] = ()
+        self._regroup_due_s = 0.0
 
     def open(self) -> None:
         self._meminfo = OpenFile(kernel_path("proc/meminfo"))
@@ -27,9 +30,9 @@ class SystemMemory(Probe):
     def read(self, pids: Sequence[int]) -> Findings:
         assert self._meminfo
         meminfo = self._meminfo.read()
-        if pids and pids[0] != self._limited_pid:
-            self._limited_pid = pids[0]
-            self._limits = memory_limits(pids[0], number_after(b"MemTotal:", meminfo) or 0)
+        if pids and time.monotonic() >= self._regroup_due_s and (groups := groups_of(pids[0])):
+            self._regroup_due_s = time.monotonic() + REGROUP_PERIOD_S
+            self._limits = memory_limits(groups, number_after(b"MemTotal:", meminfo) or 0)
             self.name = SystemMemory.name + (" and the cgroup's limit" if self._limits else "")
         rooms = [number_after(b"MemAvailable:", meminfo)]
         rooms += [limit.available_bytes() for limit in self._limits]
@@ -50,7 +53,7 @@ class SystemMemory(Probe):
 def describe_system() -> Machine:
     meminfo = f"{read_text(kernel_path('proc/meminfo'))}\n".encode()
     ram_bytes = number_after(b"MemTotal:", meminfo)
-    limits = memory_limits(os.getpid(), ram_bytes or 0)
+    limits = memory_limits(groups_of(os.getpid()), ram_bytes or 0)
     return Machine(
         system="Linux",
         os_version=f"{_distribution()}, kernel {platform.release()}",
