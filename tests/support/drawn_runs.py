@@ -1,5 +1,6 @@
 """Made-up runs, for drawing what no test machine has: discrete GPUs, and an hour to spare."""
 
+import itertools
 import random
 
 from loadscope._base.units import GB, GIB, MIB
@@ -66,7 +67,7 @@ def full_load(upload_s=2.0, devices=1, tensors=64, samples_per_s=100, tail_s=0.3
         *_spans(tensors, upload_s),
         Outcome(end_s + min(tail_s, 0.3), Status.OK, None, end_s - OPEN_S, devices * 8 * GIB),
     ]
-    timed.sort(key=lambda each: each.times_s[-1] if isinstance(each, Landed) else each.t_s)
+    timed.sort(key=_time_of)
     return [
         new_header(Loader.TUNED, LoadSettings()),
         ModelCard("Test model", layer_count=tensors // TENSORS_PER_LAYER),
@@ -134,3 +135,11 @@ def _samples(names, upload_s, last_s, per_s, dice, jitter):
         others = GIB + round(jitter * dice.random() * 500 * MIB)
         reading = GpuReading(ours, allocated * STAGING_BYTES, ours + others)
         yield Sample(t_s, host, dict.fromkeys(names, reading))
+
+
+def until(records, t_s):
+    return list(itertools.takewhile(lambda record: _time_of(record) <= t_s, records))
+
+
+def _time_of(record):
+    return record.times_s[-1] if isinstance(record, Landed) else getattr(record, "t_s", 0.0)

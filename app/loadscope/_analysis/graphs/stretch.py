@@ -65,7 +65,10 @@ def stretch_of(run: Run) -> Stretch:
         waiting = bool(bands) and bands[-1].phase is Phase.BASELINE and not facts.outcome
         first_s = run.end_s if waiting else 0.0
     timed_s = run.start_of(Phase.METADATA) if watched else facts.start_s
-    ends_s = [band.start_s for band in bands if band.phase in _AFTERMATH and band.start_s > first_s]
+    # A watched program may load several models in a row.
+    latest_s = max((band.start_s for band in bands if band.in_load), default=first_s)
+    after = [band.start_s for band in bands if band.phase in _AFTERMATH]
+    ends_s = [start_s for start_s in after if start_s >= latest_s and start_s > first_s]
     if facts.outcome and not watched:
         ends_s.append(facts.outcome.t_s)
     end_s = min(ends_s, default=run.end_s)

@@ -80,7 +80,8 @@ def _entries(scene: Scene, graph: Graph, extent: Extent) -> list[Entry]:
         known = any(trace.curve.known for trace in traces)
         if known and traces[0].ink is Ink.OVERLAY and graph.unit is not Unit.BYTES_PER_S:
             continue  # the first legend names it for all three
-        colour = group_colour(traces, theme) if known else theme.disabled
+        drawn = known and not all(trace.idle for trace in traces)
+        colour = group_colour(traces, theme) if drawn else theme.disabled
         remark = _remark(scene, graph, extent, traces) if known else UNKNOWN
         entries.append(Entry(label, remark, colour, traces[0].look, describe_origin(traces)))
     return [*entries, Entry("", graph.note)] if graph.note else entries

@@ -14,7 +14,7 @@ from PySide6.QtWidgets import (
 
 from loadscope._analysis.graphs.layer_map import layer_map
 from loadscope._analysis.graphs.spans import TensorSpans
-from loadscope._analysis.graphs.stretch import stretch_of
+from loadscope._analysis.graphs.stretch import Span, stretch_of
 from loadscope._base.units import format_bytes, format_count
 from loadscope._capture.run import Run
 from loadscope._gui.plots.brush import one_line
@@ -45,6 +45,7 @@ class TensorsTab(QWidget):
         self.filter = QLineEdit(placeholderText="Filter by name, type or destination")
         self.map = LayerMapView()
         self.caption = QLabel()
+        self._announced: Span | None = None
         self._assemble()
         self.set_run(None)
 
@@ -65,6 +66,7 @@ class TensorsTab(QWidget):
         else:
             self.model.times_changed(self._zero_s())
             self.map.update()
+            self._announce()
 
     def set_theme(self, theme: Theme) -> None:
         self.model.theme = self.map.theme = theme
@@ -124,10 +126,12 @@ class TensorsTab(QWidget):
 
     def _announce(self) -> None:
         if rows := [index.row() for index in self.table.selectionModel().selectedRows()]:
-            self.span_selected.emit(self._spans.span_of(self.model.rows[rows]))
+            span = self._spans.span_of(self.model.rows[rows])
         else:
-            cell = self.map.selected
-            self.span_selected.emit(self.layers.span_of(cell) if cell else None)
+            span = self.layers.span_of(self.map.selected) if self.map.selected else None
+        if span != self._announced:
+            self._announced = span
+            self.span_selected.emit(span)
 
 
 def _table_view(model: TensorTable) -> QTableView:

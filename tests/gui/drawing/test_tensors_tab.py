@@ -1,0 +1,102 @@
+import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QColor
+
+from loadscope._capture.run import Run
+from loadscope._gui.tensors.tab import TensorsTab
+from loadscope._gui.tensors.table import Column
+from loadscope._gui.theme import LIGHT
+from loadscope._plan.options import Loader
+from tests.support.drawn_runs import UPLOAD_S, full_load, small_run, until
+
+UP, DOWN = Qt.SortOrder.AscendingOrder, Qt.SortOrder.DescendingOrder
+
+
+@pytest.fixture
+def tab(qtbot):
+    widget = TensorsTab()
+    qtbot.addWidget(widget)
+    widget.resize(1100, 200)
+    widget.show()
+    qtbot.waitExposed(widget)
+    widget.spans = []
+    widget.span_selected.connect(widget.spans.append)
+    return widget
+
+
+def texts(tab, column):
+    return [tab.model.index(row, column).data() for row in range(tab.model.rowCount())]
+
+
+def test_a_row_tells_all_about_its_tensor(tab):
+    tab.set_run(Run(full_load(upload_s=6.4)))
+    assert [tab.model.index(9, column).data() for column in Column] == [
+        *("blk.1.part1.weight", "Q8_0", "4096 × 10", "5.00 MiB", "Vulkan0"),
+        *("1.100 s", "0.10 s", "0.052 GB/s"),
+    ]
+
+
+def test_ten_thousand_names_sort_by_their_numbers_and_filter_by_words(tab, qtbot):
+    tab.set_run(Run(full_load(devices=2, tensors=10_000)))
+    tab.table.sortByColumn(Column.NAME, DOWN)
+    assert tab.model.index(0, Column.NAME).data() == "blk.1249.part7.weight"
+    qtbot.keyClicks(tab.filter, "BLK.700. q8 vulkan1")
+    assert texts(tab, Column.NAME) == [f"blk.700.part{n}.weight" for n in (7, 5, 3, 1)]
+    assert tab.caption.text().startswith("4 of 10,000 tensors")
+    tab.filter.setText("no such")
+    assert tab.model.rowCount() == 0
+
+
+@pytest.mark.parametrize("order", [UP, DOWN])
+def test_tensors_that_have_not_landed_sort_last(tab, order):
+    tab.set_run(Run(until(full_load(), UPLOAD_S + 1)))
+    tab.table.sortByColumn(Column.RATE, order)
+    assert [text == "–" for text in texts(tab, Column.RATE)] == [False] * 32 + [True] * 32
+
+
+def test_the_selection_follows_its_tensor_and_gets_its_span_once_it_lands(tab):
+    records = full_load(upload_s=6.4)
+    run = Run(until(records, UPLOAD_S + 1))
+    tab.set_run(run)
+    tab.table.selectRow(40)
+    tab.table.sortByColumn(Column.START, DOWN)
+    for record in records[len(run.records) :]:
+        run.add(record)
+    tab.refresh()
+    assert tab.table.selectionModel().selectedRows()[0].data() == "blk.5.part0.weight"
+    assert tab.spans[-1] == pytest.approx((UPLOAD_S + 4.0, UPLOAD_S + 4.1))
+
+
+def test_the_map_fills_as_the_load_runs(tab):
+    records = full_load(devices=2)
+    run = Run(records[:1])
+    tab.set_run(run)
+
+    def filled(t_s):
+        for record in until(records, t_s)[len(run.records) :]:
+            run.add(record)
+        tab.refresh()
+        image = tab.map.grab().toImage()
+        return [
+            image.pixelColor(tab.map.box_of(tab.layers, cell).center().toPoint())
+            == QColor(LIGHT.devices[cell[0]])
+            for cell in ((0, 0), (1, 7), (1, 0))
+        ]
+
+    assert filled(UPLOAD_S + 1) == [True, False, False]
+    assert filled(UPLOAD_S + 2) == [True, True, False]
+
+
+def test_a_click_on_the_map_lists_that_layer_and_points_at_its_time(tab, qtbot):
+    tab.set_run(Run(full_load(upload_s=8)))
+    spot = tab.map.box_of(tab.layers, (0, 3)).center().toPoint()
+    qtbot.mouseClick(tab.map, Qt.MouseButton.LeftButton, pos=spot)
+    assert texts(tab, Column.NAME) == [f"blk.3.part{n}.weight" for n in range(8)]
+    assert tab.spans[-1] == pytest.approx((UPLOAD_S + 3, UPLOAD_S + 4))
+    qtbot.mouseClick(tab.map, Qt.MouseButton.LeftButton, pos=spot)
+    assert (tab.model.rowCount(), tab.spans[-1]) == (64, None)
+
+
+def test_a_watched_run_says_why_it_lists_nothing(tab):
+    tab.set_run(small_run(loader=Loader.WATCH))
+    assert "cannot be seen from outside" in tab.caption.text()
