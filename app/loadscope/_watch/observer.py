@@ -28,6 +28,10 @@ from loadscope._probes.monitor import Monitor
 from loadscope._watch.family import Family
 from loadscope._watch.feeds import Clock
 from loadscope._watch.reading import Reading
+from loadscope._watch.traces import model_of
+
+_SHORTEST_PAUSE_S = 0.5
+_SHARE_SPENT_LOOKING = 0.01  # listing open files is slow on Windows
 
 FROM_OUTSIDE = (
     "Upload progress cannot be seen from outside a program. The graphs show what can: bytes read, "
@@ -44,6 +48,8 @@ class Observer:
         self.model: Model | None = None
         self._reading = reading
         self._devices = devices
+        self._clock = clock
+        self._next_look_s = 0.0
         self._machine = describe_machine(devices, None)
         self._peak_rss_bytes = 0
         self._tried_path: Path | None = None
@@ -75,6 +81,16 @@ class Observer:
                 self._machine = replace(self._machine, drive=describe_drive(path))
                 return [model_card(self.model), self._machine]
         return []
+
+    def look_for_a_model(self) -> list[Record]:
+        """Among the open files, now and then, for a program whose log does not name one."""
+        if self.model or self._reading.load.model or self._clock() < self._next_look_s:
+            return []
+        began_s = self._clock()
+        path = model_of(self.family.members.values())
+        pause_s = max(_SHORTEST_PAUSE_S, (self._clock() - began_s) / _SHARE_SPENT_LOOKING)
+        self._next_look_s = self._clock() + pause_s
+        return self.find_model(path) if path else []
 
     def take_samples(self) -> list[Record]:
         return [self._samples.popleft() for _ in range(len(self._samples))]

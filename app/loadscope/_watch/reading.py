@@ -72,7 +72,7 @@ class Reading:
         clock = StampClock()
         for text in islice(lines, found.first_line, None):
             moment = clock.read(text)
-            yield from self.read([(text, moment if timed else Moment(0.0, None, moment.own_s))])
+            yield from self.read([(text, moment if timed else Moment(0.0, None, moment.own))])
 
     def finish(self) -> Iterator[Record]:
         """Call it once, after the last line and before `conclude`."""

@@ -82,9 +82,11 @@ class WatchSession(ABC):
                 )
                 break
             yield from enrich(reading.read(feed.read(POLL_S)))
-            yield from observer.take_samples() if observer else ()
+            if observer:
+                yield from observer.take_samples()
             if self._clock() - looked_s >= POLL_S:
                 looked_s = self._clock()
+                yield from observer.look_for_a_model() if observer else ()
                 if not goes_on():
                     yield from enrich(reading.read(feed.read_rest()))
                     return True

@@ -147,7 +147,7 @@ _KNOWN_ERRORS = (
         "Its --help lists the flags that this build accepts.",
     ),
     _known(
-        r"(?P<error>signal: killed|^Killed$|\d Killed {2}|\] +\+? *Killed\b|status=9/KILL"
+        r"(?P<error>signal: killed|\bKilled(?=$| {2})|status=9/KILL"
         r"|exited with code 137)",
         FailureKind.OOM_KILLED,
         "The program was killed from outside, most likely by the out-of-memory killer",

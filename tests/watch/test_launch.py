@@ -1,0 +1,203 @@
+"""Launching, with small programs that end in each of the ways that a real one can."""
+
+import subprocess
+import sys
+import threading
+
+import psutil
+import pytest
+
+from loadscope._base.units import MIB
+from loadscope._capture.machine import Machine
+from loadscope._capture.reader import read_run
+from loadscope._capture.readings import Sample
+from loadscope._capture.records import FailureKind, Note, Outcome, Phase, Status, Topic
+from loadscope._capture.watching import LogLine, Program
+from loadscope._plan.device import Device, DeviceKind, Limits
+from loadscope._watch import exits
+from loadscope._watch.command import Launch
+from loadscope._watch.launch import LaunchSession
+from loadscope._watch.log.transcript import HEAD_LINES, TAIL_LINES
+from loadscope._watch.session import NEVER, StopWhen
+from tests.support.cli import COMMAND
+from tests.support.models import write_llama
+from tests.support.watching import (
+    PYTHON,
+    has_outcome,
+    is_gone,
+    launch_of,
+    linux_only,
+    phases,
+    running,
+    script,
+    wait_until,
+    watch,
+)
+
+SLEEPER = "subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(300)']{})"
+WITH_A_CHILD = f"print(os.getpid(), {SLEEPER.format('')}.pid); time.sleep(300)"
+
+
+def launched(code, *arguments, stop=NEVER, stop_if=lambda run: False, devices=()):
+    return watch(LaunchSession(launch_of(code, *arguments), devices, stop), stop_if)
+
+
+def has_printed(run):
+    return run.latest(LogLine) is not None
+
+
+def printed_pids(run):
+    return [int(word) for word in run.all(LogLine)[0].text.split()]
+
+
+def test_a_launch_is_sampled_phased_and_saved():
+    session = LaunchSession(launch_of("replay('server')"), ())
+    run = watch(session)
+
+    assert phases(run)[:3] == ["baseline", "open", "fit"]
+    assert (run.status, run.latest(Program).exit_code) == (Status.OK, 0)
+    assert run.latest(Outcome).seconds == pytest.approx(0.386917)
+    assert run.latest(Machine).cores
+    assert run.all(Sample)
+    assert read_run(session.path).records == run.records
+
+
+def test_arguments_reach_the_program_untouched_by_any_shell():
+    words = ["a b", "$HOME", "%PATH%", "; echo x", "*", '"quoted"']
+    run = launched("print(*sys.argv[1:], sep='\\n')", *words)
+
+    assert [line.text for line in run.all(LogLine)] == words
+
+
+def test_the_watch_goes_on_after_ready_and_sees_a_childs_memory():
+    eater = "import time; data = b'x' * (200 << 20); time.sleep(300)"
+    code = f"replay('server'); subprocess.run([sys.executable, '-c', {eater!r}])"
+
+    def has_grown(run):
+        sample = run.latest(Sample)
+        return sample and (sample.host.rss_bytes or 0) > 200 * MIB
+
+    run = launched(code, stop_if=has_grown)
+
+    assert run.status is Status.OK
+    assert run.latest(Outcome).peak_rss_bytes > 200 * MIB
+    assert run.latest(Outcome).t_s > run.all(Outcome)[0].t_s
+
+
+def test_stopping_before_the_load_is_done_cancels_it_and_ends_every_process():
+    run = launched(WITH_A_CHILD, stop_if=has_printed)
+
+    assert run.status is Status.CANCELLED
+    assert all(map(is_gone, printed_pids(run)))
+
+
+def test_it_can_stop_at_ready():
+    code = "print(os.getpid()); replay('server'); time.sleep(300)"
+    run = launched(code, stop=StopWhen(Phase.READY))
+
+    assert run.status is Status.OK
+    assert is_gone(*printed_pids(run))
+
+
+def test_waiting_for_ready_ends_when_the_load_fails_and_the_server_stays():
+    run = launched("replay('allocation-failure'); time.sleep(300)", stop=StopWhen(Phase.READY))
+
+    assert run.latest(Outcome).failure.kind is FailureKind.OUT_OF_DEVICE_MEMORY
+
+
+def test_a_flood_of_output_is_bounded_and_can_be_stopped():
+    code = "for _ in range(20000): print('chatter ' * 9)\nreplay('server')\nwhile 1: print('more')"
+    run = launched(code, stop_if=has_outcome)
+
+    assert run.status is Status.OK
+    assert len(run.all(LogLine)) <= HEAD_LINES + 2 * (TAIL_LINES + 1)
+
+
+def test_a_reader_that_walks_away_leaves_nothing_running():
+    before = set(psutil.Process().children(recursive=True))
+    records = LaunchSession(launch_of(WITH_A_CHILD), ()).records()
+    line = next(record for record in records if isinstance(record, LogLine))
+    records.close()
+
+    assert all(is_gone(int(pid)) for pid in line.text.split())
+    assert set(psutil.Process().children(recursive=True)) <= before
+    wait_until(lambda: all(thread.name != "log" for thread in threading.enumerate()))
+
+
+def test_the_program_does_not_outlive_a_killed_loadscope():
+    command = [*COMMAND, "watch", "--show-output", "--", *script(WITH_A_CHILD)]
+    with running(command, stderr=subprocess.PIPE, stdin=subprocess.DEVNULL) as app:
+        line = next(line for line in app.stderr if line.split()[:1] and line.split()[0].isdigit())
+        pids = [int(word) for word in line.split()]
+        assert not any(map(is_gone, pids))
+
+    wait_until(lambda: all(map(is_gone, pids)))
+
+
+@linux_only
+def test_a_program_that_ignores_the_request_to_stop_is_killed():
+    code = "import signal; signal.signal(15, signal.SIG_IGN); print(os.getpid()); time.sleep(300)"
+
+    assert is_gone(*printed_pids(launched(code, stop_if=has_printed)))
+
+
+@linux_only
+def test_what_a_launcher_leaves_behind_is_watched_and_ended():
+    orphan = "if os.fork(): os._exit(0)\ntime.sleep(0.3); print(os.getpid()); time.sleep(300)"
+    run = launched(orphan, stop_if=has_printed)
+
+    assert run.status is Status.CANCELLED
+    assert is_gone(*printed_pids(run))
+
+
+def test_an_unexplained_exit_quotes_the_last_line():
+    failure = launched("print('no licence'); sys.exit(3)").latest(Outcome).failure
+
+    assert failure.cause == "The program exited with code 3. Its last line was: no licence."
+
+
+def test_a_crash_after_ready_shows():
+    crash = (
+        "os._exit(0xC0000005 - 2**32)" if sys.platform == "win32" else "os.kill(os.getpid(), 11)"
+    )
+    run = launched(f"replay('server'); {crash}")
+
+    assert [outcome.status for outcome in run.all(Outcome)] == [Status.OK, Status.FAILED]
+    assert run.latest(Outcome).failure.kind is FailureKind.CRASH
+
+
+@linux_only
+@pytest.mark.parametrize(("count", "kind"), [(8, FailureKind.OOM_KILLED), (7, FailureKind.OTHER)])
+def test_a_kill_is_the_oom_killers_only_if_the_kernel_counted_one(
+    tmp_path, monkeypatch, count, kind
+):
+    vmstat = tmp_path / "vmstat"
+    vmstat.write_text("pgfault 1\noom_kill 7\n")
+    monkeypatch.setattr(exits, "kernel_path", lambda *parts: vmstat)
+    code = "open(sys.argv[1], 'w', 1).write(f'oom_kill {sys.argv[2]}\\n'); os.kill(os.getpid(), 9)"
+
+    assert launched(code, vmstat, count).latest(Outcome).failure.kind is kind
+
+
+def test_a_file_that_is_no_program_fails_with_the_reason(tmp_path):
+    path = tmp_path / "notes.txt"
+    path.write_text("text")
+    run = watch(LaunchSession(Launch((str(path),)), ()))
+
+    assert "Cannot start" in run.latest(Outcome).failure.cause
+
+
+def test_a_gpu_gets_our_name_for_it_through_its_pci_address():
+    limits = Limits(16, 64, 1 << 30, 1 << 30, 1 << 30)
+    gpu = Device("Vulkan3", "H", 3, DeviceKind.OTHER, (), (), limits, pci_address="0000:00:06.0")
+    run = launched("replay('h100-cut-off')", devices=[gpu])
+
+    assert [(b.name, b.device) for b in run.layout.buffers][1] == ("Vulkan0", "Vulkan3")
+
+
+def test_a_path_outside_ascii_is_suspected_when_only_we_can_open_it(tmp_path):
+    model = write_llama(tmp_path / "модель.gguf")
+    code = "print('failed to open GGUF file'); raise SystemExit(1)"
+    run = watch(LaunchSession(Launch((PYTHON, "-c", code), model_path=model), ()))
+
+    assert Topic.PATH_ENCODING in [note.topic for note in run.all(Note)]
