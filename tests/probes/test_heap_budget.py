@@ -64,8 +64,8 @@ def test_an_overcommitted_heap_is_no_error(recording):
 
 @pytest.mark.parametrize(
     ("usages_mib", "note_count"),
-    [([1000] * 3, 0), ([1024, 4000, 1024, 4000], 0), ([4000, 4001, 4002], 1)],
-    ids=["close", "apart for a moment", "apart for good"],
+    [([1000] * 3, 0), ([2000, 3000, 4000, 1024], 0), ([4000] * 3, 1)],
+    ids=["close", "apart while allocating", "apart for good"],
 )
 def test_the_vendor_wins_and_a_lasting_disagreement_is_noted(
     nvml, recording, usages_mib, note_count

@@ -1,4 +1,5 @@
 import ctypes
+import itertools
 import os
 import shutil
 from dataclasses import replace
@@ -81,20 +82,32 @@ def test_without_a_figure_per_process_the_heap_budget_stands_in(kernel, nvml, re
     assert recording.source_of("process_bytes", CARD.name).name == "VK_EXT_memory_budget"
 
 
-def test_an_allocation_is_never_shown_as_another_programs(nvml, recording):
-    card = nvml.add(CARD, used_bytes=MIB, processes={10: MIB})
+@pytest.mark.parametrize("change_bytes", [GIB, -GIB], ids=["allocating", "freeing"])
+@pytest.mark.parametrize("calls_before", [1, 3], ids=["before the lists", "after the lists"])
+def test_a_change_between_two_calls_is_not_shown_as_another_programs(
+    nvml, recording, change_bytes, calls_before
+):
+    card = nvml.add(CARD, used_bytes=5 * GIB, processes={10: 3 * GIB})
+    calls = itertools.count()
 
-    def allocate_between_two_calls(name):
-        if name == "nvmlDeviceGetGraphicsRunningProcesses":
-            card.used_bytes = card.processes[10] = 2 * GIB
+    def change():
+        card.used_bytes += change_bytes
+        card.processes[10] += change_bytes
 
     with gpu_panel(CARD, recording.reporter, {}) as panel:
         panel.read([10])
-        card.used_bytes = card.processes[10] = GIB
-        nvml.before_call = allocate_between_two_calls
-        values = panel.read([10])
-        assert values["used_bytes"] == values["process_bytes"] == 2 * GIB
-        nvml.before_call, card.used_bytes, card.processes = id, 0, {}
+        change()
+        nvml.before_call = lambda name: next(calls) == calls_before and change()
+        readings = [panel.read([10]), panel.read([10])]
+    assert [values["used_bytes"] - values["process_bytes"] for values in readings] == [2 * GIB] * 2
+    assert readings[-1]["process_bytes"] == 3 * GIB + 2 * change_bytes
+
+
+def test_a_process_that_left_the_list_holds_nothing(kernel, nvml, recording):
+    card = nvml.add(CARD, used_bytes=GIB, processes={10: GIB})
+    with gpu_panel(CARD, recording.reporter, {}) as panel:
+        panel.read([10])
+        card.used_bytes, card.processes = 0, {}
         assert panel.read([10])["process_bytes"] == 0
 
 

@@ -16,7 +16,7 @@ HeapReader = Callable[[], tuple[HeapReading, ...]]
 # Two sources count the driver's own overhead differently, and lag each other during allocation.
 DISAGREEMENT_BYTES = 256 * MIB
 DISAGREEMENT_SHARE = 0.1
-DISAGREEMENT_S = 0.25
+STEADY_S = 0.2
 
 _NOT_OURS = Unknown("Vulkan tells a heap's use only to the process that has the device open.")
 _NO_BUDGET = Unknown("The device is not open, or its driver lacks VK_EXT_memory_budget.")
@@ -85,7 +85,8 @@ class CrossCheckedPanel(Panel):
     def __init__(self, device: Device, probes: Sequence[Probe], reporter: Reporter) -> None:
         super().__init__(device.name, probes, reporter)
         self._gpu = device
-        self._apart_since_s: float | None = None
+        self._figures = (0, 0)
+        self._steady_since_s = 0.0
 
     def read(self, pids: Sequence[int]) -> dict[str, Any]:
         values = super().read(pids)
@@ -98,11 +99,10 @@ class CrossCheckedPanel(Panel):
     def _compare(self, driver_bytes: int, vendor_bytes: int) -> None:
         slack_bytes = max(DISAGREEMENT_BYTES, DISAGREEMENT_SHARE * vendor_bytes)
         now_s = self._reporter.clock()
-        if abs(driver_bytes - vendor_bytes) <= slack_bytes:
-            self._apart_since_s = None
-        elif self._apart_since_s is None:
-            self._apart_since_s = now_s
-        elif now_s - self._apart_since_s >= DISAGREEMENT_S:
+        if (driver_bytes, vendor_bytes) != self._figures:
+            self._figures, self._steady_since_s = (driver_bytes, vendor_bytes), now_s
+        steady = now_s - self._steady_since_s >= STEADY_S
+        if steady and abs(driver_bytes - vendor_bytes) > slack_bytes:
             self._reporter.warn_once(
                 f"Two sources disagree on this load's VRAM on {self.device}: "
                 f"{self._origins['process_bytes']} says {format_bytes(vendor_bytes)}, "

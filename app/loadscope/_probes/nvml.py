@@ -43,7 +43,7 @@ class Card:
         with suppress(self._nvml.NVMLError):
             self._nvml.nvmlShutdown()
 
-    def memory(self) -> dict[str, Any]:
+    def memory(self) -> Findings:
         try:
             info = self._nvml.nvmlDeviceGetMemoryInfo(self._handle, self._nvml.nvmlMemory_v2)
         except self._nvml.NVMLError:  # drivers before 510; any other cause recurs below
@@ -131,11 +131,12 @@ class NvmlMemory(_CardProbe):
         super().__init__(device)
         self._findings: dict[str, Any] = {}
         self._pids: Sequence[int] = ()
+        self._others_bytes = 0
         self._slow_due_s = 0.0
         self._shares_our_pids = _in_first_pid_namespace()
 
     def read(self, pids: Sequence[int]) -> Findings:
-        """The process list is read whenever the total moves, so that the two always agree."""
+        """The process list is read whenever the total moves, so that the two move together."""
         assert self._card
         memory = self._card.memory()
         slow_due = time.monotonic() >= self._slow_due_s
@@ -143,15 +144,28 @@ class NvmlMemory(_CardProbe):
         if slow_due or moved or tuple(pids) != self._pids:
             self._pids = tuple(pids)
             process_bytes = self._process_bytes(self._card, pids)
-            settled = self._card.memory()
-            if settled != memory:  # an allocation fell in between: whose was it?
-                process_bytes = self._process_bytes(self._card, pids)
-            self._findings.update(settled, process_bytes=process_bytes)
+            memory = self._matching(process_bytes, memory, self._card.memory())
+            self._findings.update(memory, process_bytes=process_bytes)
         if slow_due:
             self._slow_due_s = time.monotonic() + SLOW_PERIOD_S
             bar_bytes = self._card.or_unknown(self._card.bar_used_bytes, "the use of BAR1")
             self._findings["visible_used_bytes"] = bar_bytes
         return self._findings
+
+    def _matching(
+        self, process_bytes: int | Unknown, before: Findings, after: Findings
+    ) -> Findings:
+        """Of the totals read around the process's figure, the one from the same moment.
+
+        With the other, an allocation that fell in between would pass for another program's.
+        """
+        if isinstance(process_bytes, Unknown):
+            return after
+        if before == after:
+            self._others_bytes = after["used_bytes"] - process_bytes
+        possible = [total for total in (after, before) if total["used_bytes"] >= process_bytes]
+        expected_bytes = process_bytes + self._others_bytes
+        return min(possible or [after], key=lambda total: abs(total["used_bytes"] - expected_bytes))
 
     def _process_bytes(self, card: Card, pids: Sequence[int]) -> int | Unknown:
         listed = card.or_unknown(card.processes, "its list of processes")
