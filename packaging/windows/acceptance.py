@@ -83,7 +83,8 @@ def _install_over_an_older_version(wine: Wine) -> None:
     expect(not retired.exists(), "it removes the older version's files")
     version = wine.registry(_UNINSTALL_KEY)[_UNINSTALL_KEY]["DisplayVersion"]
     expect(version == release.VERSION, "the list of installed apps has the new version")
-    expect(not missing_imports(wine.local(_FOLDER)), "each imported DLL is bundled or in Windows")
+    missing = missing_imports(wine.local(_FOLDER))
+    expect(not missing, f"each imported DLL is bundled or in Windows: {missing}")
     licence = wine.local(_FOLDER / r"licences\PySide6_Essentials\LGPL-3.txt")
     expect(licence.exists(), "Qt's licence is installed")
 
