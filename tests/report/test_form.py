@@ -18,6 +18,7 @@ from tests.support.runs import comparison_of, failure, make_run, row
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 PIECES = [
     "**",
+    "_",
     "`",
     "```",
     "|",
@@ -98,4 +99,4 @@ def test_a_comparison_lists_its_rows_failures_and_skips():
     markdown = comparison_form(comparison_of(*rows, skipped=[Skipped("vidmem off", "No GPU.")]))
     assert "| 1 | llama.cpp mmap | 2.00 s (1.00 to 3.00) |" in markdown
     assert "llama.cpp dio: The call failed on Vulkan0." in markdown
-    assert "Skipped (vidmem off): No GPU." in markdown
+    assert "Skipped 1 combination with vidmem off: No GPU." in markdown

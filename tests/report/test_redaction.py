@@ -33,6 +33,7 @@ def text_of(run):
         (r"C:\Users\Zelda Q. O'Hara\m.gguf", r"~\m.gguf"),
         (r'"c:\\users\\Зельда\\m.gguf"', r'"~\\m.gguf"'),
         ("D:/Users/zelda/m.gguf and /mnt/c/Users/zelda/m.gguf", "~/m.gguf and ~/m.gguf"),
+        (r"C:\Users\zelda not found", "~ not found"),
         (r"C:\Users\zelda is not D:\models", r"~ is not D:\models"),
         ("/mnt/pool/home/zelda/m.gguf", "/mnt/pool/home/<user>/m.gguf"),
         ("/run/media/zelda/Stick/m.gguf", "/run/media/<user>/Stick/m.gguf"),
@@ -43,7 +44,7 @@ def text_of(run):
             "2026-12-25T03:22:58+0000 <host-1> kernel: x",
         ),
         (r"\\hyrule\share\m.gguf", r"\\<host-1>\share\m.gguf"),
-        ("hyrule:/export/m", "<host-1>:/export/m"),
+        ("hyrule:/export on /mnt", "<host-1>:/export on /mnt"),
         ("on http://hyrule.lan:8080", "on http://<host-1>:8080"),
         ("OLLAMA_HOST:http://192.168.1.7:11434", "OLLAMA_HOST:http://<host-1>:11434"),
         ("--rpc hyrule:50052,termina:50052", "--rpc <host-1>:50052,<host-2>:50052"),
@@ -76,6 +77,8 @@ def test_private_details_are_recognised_by_their_surroundings(line, expected):
         "https://huggingface.co/ggml-org/models and https://github.com/ggml-org/llama.cpp",
         "driver 32.0.101.6314, Windows 10.0.22631.1, kernel 5.15.153.1-microsoft, Mesa 24.2.8.1",
         "0.00.456.315 I load_tensors: Vulkan0 (0000:01:00.0) - 24000 MiB free",
+        "OLLAMA_MODELS:/srv/models OLLAMA_ORIGINS:[http://localhost app://* tauri://*] hf://a/b",
+        "memcpy@GLIBC_2.14 in /home/qwen3-8b.gguf",
         "10.01.100.200 I vk::Queue::submit: ErrorDeviceLost",
         "Intel(R) Xeon(R) CPU @ 2.20GHz, image@sha256:ab12, CUDA0@1",
         r"D:/models/m.gguf, D:\\models\\m.gguf, /rooted/m.gguf and /usr/share/ollama/.ollama",
@@ -100,6 +103,11 @@ def test_a_name_seen_once_is_removed_everywhere_but_not_from_inside_words():
 def test_a_user_named_like_an_everyday_word_leaves_sentences_whole():
     lines = scrubbed("/home/max/m.gguf", "/data/max/m.gguf: max token length, n_max")
     assert lines == ["~/m.gguf", "/data/<user>/m.gguf: max token length, n_max"]
+
+
+def test_a_container_named_after_the_program_leaves_the_programs_name_alone():
+    lines = scrubbed("root@llama-server:/home/llama.cpp# llama-server, from llama.cpp")
+    assert lines == ["<user>@<host-1>:~ llama-server, from llama.cpp"]
 
 
 def test_this_machines_own_names_are_removed_wherever_they_stand(monkeypatch):

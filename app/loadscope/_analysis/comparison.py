@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loadscope._analysis.rules.finding import Verdict
-from loadscope._base.units import format_bytes, format_rate, format_seconds
+from loadscope._base.units import format_bytes, format_count, format_rate, format_seconds
 from loadscope._capture.records import Status
 from loadscope._capture.run import Run
 from loadscope._plan.options import LoadSettings
@@ -92,8 +92,10 @@ class Comparison:
         """The errors and remarks of the rows, and the reasons for what was skipped."""
         lines = [f"{r.label}: {text}" for r in self.rows for text in (r.error, r.remark) if text]
         for reason in dict.fromkeys(each.reason for each in self.skipped):
-            labels = "; ".join(each.label for each in self.skipped if each.reason == reason)
-            lines.append(f"Skipped ({labels}): {reason}")
+            labels = [each.label.split(", ") for each in self.skipped if each.reason == reason]
+            shared = [part for part in labels[0] if all(part in label for label in labels)]
+            which = f" with {', '.join(shared)}" if shared else ""
+            lines.append(f"Skipped {format_count(len(labels), 'combination')}{which}: {reason}")
         return lines
 
 

@@ -137,7 +137,7 @@ def _headroom(tuned: Row, other: Row) -> Verdict:
             "and vocabulary, since the tuned loader's time has no such step."
         )
     if tuned_s >= other_s or is_tie(tuned, like_for_like):
-        sentence = f"The tuned loader is no faster than {name} on this machine."
+        sentence = f"The tuned loader is not measurably faster than {name} on this machine."
         return Verdict(sentence, tuple(evidence), (), Severity.OK, "no-headroom")
     sentence = (
         f"This machine can load this model {_ratio(other_s, tuned_s)} as fast as {name} does."

@@ -39,6 +39,8 @@ def describe_figures(summary: Summary) -> Description:
         figures[f"{ceiling.device or 'Drive'} ceiling"] = rate
     figures["Peak RAM"] = format_bytes(summary.peak_rss_bytes)
     figures["Peak VRAM"] = format_bytes(summary.peak_vram_bytes)
+    if summary.on_software_device:
+        figures["Peak VRAM"] += " (of system RAM, on a software device)"
     if summary.verified is not None:
         figures["Verified"] = "every byte matches the file" if summary.verified else "bytes differ"
     return figures
@@ -88,7 +90,7 @@ def describe_machine(run: Run) -> Description:
     version = machine.os_version or ""
     cores = format_count(machine.cores, "core") if machine.cores else None
     described = {
-        "OS": version if machine.system in version else f"{machine.system} {version}".strip(),
+        "OS": version if machine.system in version else _joined(machine.system, version),
         "CPU": _joined(machine.cpu, cores),
         "RAM": _size(machine.ram_bytes),
         "Swap": "none" if machine.swap_bytes == 0 else _size(machine.swap_bytes),

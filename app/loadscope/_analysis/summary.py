@@ -33,6 +33,7 @@ class Summary:
     bytes_per_s: float | None
     peak_rss_bytes: int | None
     peak_vram_bytes: int | None
+    on_software_device: bool  # its "VRAM" is system RAM, and part of the peak RSS
     cache: Cache | None
     cached_share: float | None
     buffers: tuple[BufferCard, ...]
@@ -92,6 +93,7 @@ def summarise(run: Run) -> Summary:
         bytes_per_s=facts.bytes_per_s,
         peak_rss_bytes=facts.peak_rss_bytes,
         peak_vram_bytes=facts.peak_vram_bytes,
+        on_software_device=bool(facts.cards_in_use(DeviceKind.SOFTWARE)),
         cache=facts.cache,
         cached_share=facts.cached_share,
         buffers=run.layout.buffers,

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Sequence
 from loadscope._base.text import printable
 
 # Markup, and what GitHub turns into a mention, a reference, an emoji, a formula or a link.
-_ACTIVE = re.compile(r"[\\`*_\[\]<>&~#@$|]|:\S|www\.|\bGH-\d", re.IGNORECASE)
+_ACTIVE = re.compile(
+    r"[\\`*\[\]<>&~#@$|]|(?<![a-z\d])_|_(?![a-z\d])|:\S|www\.|\bGH-\d", re.IGNORECASE
+)
 _OPENS_A_BLOCK = re.compile(r"[-+=]+|\d+[.)]")
 
 

@@ -21,7 +21,8 @@ from loadscope._capture.records import Header, Landed, TensorProgress
 from loadscope._capture.run import Run
 from loadscope._capture.watching import Program
 from loadscope._plan.device import Device
-from loadscope._report.scrubber import SECRET, SECRET_FLAG, SECRET_VARIABLE, Scrubber
+from loadscope._report.patterns import SECRET_FLAG, SECRET_VARIABLE
+from loadscope._report.scrubber import SECRET, Scrubber
 
 Subject = TypeVar("Subject", Run, Comparison)
 

@@ -13,7 +13,7 @@ SLOW_MAPPING_SHARE = 0.5
 DOMINANT_SHARE = 0.5
 NEEDLESS_WAIT_SHARE = 0.2  # a load from the cache would not wait at all
 MOSTLY_READ_SHARE = 0.8
-MANY_FAULTS_PER_MIB = 0.5  # read-ahead that works leaves hardly any
+MANY_FAULTS_PER_MIB = 2  # read-ahead that works leaves one at most
 SLOW_LOAD_S = 1.0  # a shorter load is mostly fixed costs and noise
 
 
@@ -25,7 +25,7 @@ def drive_limit(facts: Facts) -> Verdict | None:
     if rate < AT_CEILING_SHARE * ceiling or reading_s < DOMINANT_SHARE * facts.seconds:
         return None
     # A ceiling is a short measurement, which the load itself may beat.
-    share = "at" if rate >= ceiling else f"at {percent(rate / ceiling)} of"
+    share = "at or above" if rate >= ceiling else f"at {percent(rate / ceiling)} of"
     return Verdict(
         f"Your drive is the limit: reads ran {share} its measured speed.",
         (_read_evidence(facts), f"On its own, the drive gave {format_rate(ceiling)}."),

@@ -132,7 +132,9 @@ def repack_peak(facts: Facts) -> Verdict | None:
     )
     peak_bytes = max(private)
     settled_bytes = max((held or private)[-1], private[0] + _fixed_bytes(facts))
-    scratch = [each for each in facts.run.all(Held) if each.use is Use.SCRATCH]
+    scratch = [
+        each for each in facts.run.all(Held) if each.use is Use.SCRATCH and each.t_s <= facts.end_s
+    ]
     largest = max(scratch, key=lambda each: each.total_bytes, default=None)
     excess_bytes = peak_bytes - settled_bytes
     if excess_bytes < max(PEAK_BYTES, PEAK_SHARE * settled_bytes):
