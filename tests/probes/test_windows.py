@@ -19,7 +19,7 @@ from loadscope._probes.windows import dlls, drive, system
 from loadscope._probes.windows.dxgi import dxgi_capacity
 from loadscope._probes.windows.gpu_counters import GpuCounters
 from loadscope._probes.windows.processes import Processes
-from tests.probes.hardware import AMD, gpu
+from tests.probes.hardware import AMD, gpu, windows_only
 
 CARD = gpu(AMD, luid="f1c3000001000000")
 LUID = "luid_0x00000001_0x0000C3F1"
@@ -227,6 +227,15 @@ def test_dxgi_gives_the_capacity_of_the_adapter_with_the_luid(install):
     with pytest.raises(UnavailableError, match="LUID"):
         dxgi_capacity(gpu(AMD, luid="0" * 16))
     assert [com.references for com in (factory, *adapters)] == [0, 0, 0]
+
+
+@windows_only
+def test_the_real_dlls_know_no_adapter_with_a_made_up_luid(recording):
+    stranger = gpu(AMD, luid="f" * 16)
+    with pytest.raises(UnavailableError, match="DXGI"):
+        dxgi_capacity(stranger)
+    assert read(recording, GpuCounters(stranger)) == {}
+    assert "GPU performance counters" in recording.source_of("used_bytes").reason
 
 
 @pytest.mark.parametrize(

@@ -18,9 +18,9 @@ def library(name: str) -> Any:
 
 def last_error() -> OSError:
     """Why this thread's latest call into a `library` failed."""
-    if sys.platform != "win32":
-        return OSError("the call failed")
-    return ctypes.WinError(ctypes.get_last_error())
+    if sys.platform == "win32" and (code := ctypes.get_last_error()):
+        return ctypes.WinError(code)
+    return OSError("Windows gave no reason")
 
 
 def open_handle(function: Any, *arguments: object) -> ctypes.c_void_p:
