@@ -86,8 +86,8 @@ class Commands(QObject):
         for remarks in (bench.preferences.problem, bench.setup.remark, bench.viewer.not_saved):
             remarks.connect(banners.say)
         bench.opener.log_found.connect(self._read_log)
-        for progress in (bench.opener.model_opened, bench.recorder.started):
-            progress.connect(banners.dismiss_errors)
+        for new_attempt in (bench.opener.asked, self._actions.load.triggered):
+            new_attempt.connect(banners.dismiss_errors)
         for change in (bench.busy_changed, bench.setup.plan_changed, bench.setup.model_changed):
             change.connect(self._enable)
         self._enable()

@@ -1,24 +1,27 @@
 """What Loadscope remembers between starts: one versioned JSON file in the data folder."""
 
 import json
+import math
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
 
 import msgspec
 
 from loadscope._base.errors import InputError
 from loadscope._base.folders import data_folder
-from loadscope._base.units import MIB
+from loadscope._base.units import KIB, MIB
 from loadscope._model.atomic import replacing
+from loadscope._plan.flags import MAX_MOE_LAYERS
+from loadscope._plan.kv_cache import DEFAULT_CONTEXT_TOKENS
 from loadscope._plan.options import LoadSettings
 
 SETTINGS_VERSION = 1
 MAX_CONTEXT_TOKENS = 1 << 24
+MAX_READERS = 64
 
 _MAX_FILE_BYTES = MIB
 
@@ -38,7 +41,7 @@ class Settings:
     last_model: str | None = None
     last_save_folder: str | None = None
     load: LoadSettings = field(default_factory=lambda: LoadSettings(measure_ceilings=True))
-    context_tokens: Annotated[int, msgspec.Meta(ge=0, le=MAX_CONTEXT_TOKENS)] = 4096
+    context_tokens: int = DEFAULT_CONTEXT_TOKENS  # 0: the model's own
     llama_binaries: tuple[str, ...] = ()
     window_geometry: str | None = None  # Qt's own encoding, in base64
 
@@ -119,9 +122,25 @@ def _read() -> Settings:
                 f"{settings_path()} was written by a newer Loadscope. This one uses its defaults "
                 "and leaves that file alone; update Loadscope to use those settings."
             )
-        return msgspec.json.decode(content, type=Settings)
+        return _checked(msgspec.json.decode(content, type=Settings))
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise _DamagedError(error) from error
+
+
+def _checked(settings: Settings) -> Settings:
+    """The file can be edited by hand, past the limits that the window's fields keep."""
+    load, placement = settings.load, settings.load.placement
+    for name, value, lowest, highest in (
+        ("context_tokens", settings.context_tokens, 0, MAX_CONTEXT_TOKENS),
+        ("readers", load.readers, 1, MAX_READERS),
+        ("chunk_bytes", load.chunk_bytes, 4 * KIB, 256 * MIB),
+        ("gpu_layers", placement.gpu_layers, 0, math.inf),
+        ("n_cpu_moe", placement.n_cpu_moe, 0, MAX_MOE_LAYERS),
+        *(("tensor_split", share, 0, math.inf) for share in placement.tensor_split),
+    ):
+        if value is not None and not lowest <= value <= highest:
+            raise _DamagedError(f"{name} cannot be {value}")
+    return settings
 
 
 def _set_aside() -> Path:

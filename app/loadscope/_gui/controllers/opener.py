@@ -20,6 +20,7 @@ _Opened = Model | tuple[Entry, Run] | Path
 
 
 class Opener(QObject):
+    asked = Signal()
     model_opened = Signal(Model)
     run_opened = Signal(Entry, Run)
     log_found = Signal(Path)
@@ -31,16 +32,20 @@ class Opener(QObject):
 
     def open(self, *paths: Path) -> None:
         """Several files open one after another."""
+        self.asked.emit()
+        self._open_next(paths)
+
+    def _open_next(self, paths: tuple[Path, ...]) -> None:
         if not paths:
             return
 
         def opened(result: _Opened) -> None:
             self._announce(result)
-            self.open(*paths[1:])
+            self._open_next(paths[1:])
 
         def refused(error: Exception) -> None:
             self._tasks.failed.emit(error)
-            self.open(*paths[1:])
+            self._open_next(paths[1:])
 
         self._opening.start(lambda: _read(paths[0].absolute()), opened, refused)
 

@@ -54,7 +54,7 @@ class LibraryDialog(Dialog):
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         """The arrows move through the list while the search field keeps the focus."""
-        if event.key() in _LIST_KEYS and self.query.hasFocus():
+        if event.key() in _LIST_KEYS:
             self.table.keyPressEvent(event)
         else:
             super().keyPressEvent(event)

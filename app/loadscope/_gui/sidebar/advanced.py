@@ -18,13 +18,12 @@ from loadscope._gui.widgets.labels import Label, Tone, restyle, tooltip
 from loadscope._gui.widgets.layouts import STRETCH, column, lay_out, row
 from loadscope._plan.flags import MAX_MOE_LAYERS, parse_overrides, parse_tensor_split
 from loadscope._plan.options import Loader, LoadSettings, RepackOrder, Route, SplitMode
-from loadscope._session.settings import Settings
+from loadscope._session.settings import MAX_READERS, Settings
 
 Field = Switch | Choice[Any] | Number | Text
 OnEdit = Callable[[Any], object]
 
 _MAX_DEVICE_INDEX = 15
-_MAX_READERS = 64
 _CHUNK_SIZES = tuple(256 * KIB << doublings for doublings in range(9))
 
 
@@ -105,7 +104,7 @@ _LOADER = (
         "readers",
         "Readers",
         "The tuned loader's reading threads. Auto goes by the cores and the drive.",
-        partial(Number, 1, _MAX_READERS, unset="Auto"),
+        partial(Number, 1, MAX_READERS, unset="Auto"),
         tuned_only=True,
     ),
     _Option(

@@ -70,7 +70,8 @@ class Number(QSpinBox):
     def show_value(self, value: int | None) -> None:
         if value != self.number:
             with QSignalBlocker(self):
-                self.setValue(self.minimum() if value is None else min(value, self.maximum()))
+                lowest, highest = self.minimum(), self.maximum()
+                self.setValue(lowest if value is None else max(lowest, min(value, highest)))
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         if self.hasFocus():

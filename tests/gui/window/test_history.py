@@ -1,0 +1,104 @@
+"""The Runs tab."""
+
+import zipfile
+
+import pytest
+from msgspec.structs import replace
+
+from loadscope._base.folders import runs_folder
+from loadscope._capture.writer import write_run
+from loadscope._gui.views.runs_tab import HOW, MODEL, RESULT, STARTED, TICK, TIME
+from loadscope._plan.options import LoadMode
+from tests.support.runs import make_run
+from tests.support.window import cells_of
+
+
+def save(name, day, run, **header):
+    runs_folder().mkdir(exist_ok=True)
+    first = replace(run.header, started_at=f"2026-03-{day:02}T12:00:00+00:00", **header)
+    path = runs_folder() / f"{name}.loadscope"
+    write_run([first, *run.records[1:]], path)
+    return path
+
+
+@pytest.fixture
+def saved():
+    return [
+        save("b", 2, make_run(seconds=3.0, mode=LoadMode.NONE)),
+        save("a", 1, make_run(seconds=5.0)),
+    ]
+
+
+def test_saved_runs_are_listed_newest_first_and_reopen(saved, app):
+    table = app.stage.runs.table
+    assert [row[TIME] for row in cells_of(table)] == ["3.00 s", "5.00 s"]
+    assert app.stage.welcome.isVisible()
+    app.click_cell(table, 1, MODEL)
+    assert app.view.header.seconds.figure.text() == "5.00 s"
+    assert not app.stage.welcome.isVisible()
+
+
+def test_ticking_a_run_overlays_it_and_lists_what_differs(saved, app):
+    runs = app.stage.runs
+    app.click_cell(runs.table, 0, STARTED)
+    app.click_cell(runs.table, 1, TICK)
+    assert app.bench.viewer.entry.path == saved[0]
+    assert [entry.path for entry, _ in app.bench.viewer.overlays] == [saved[1]]
+    assert ["Load mode used", "no mmap", "mmap"] in cells_of(runs.differences)
+
+    app.click_cell(runs.table, 1, TICK)
+    assert not app.bench.viewer.overlays
+    assert not runs.differences.isVisible()
+
+
+def test_deleting_asks_first(saved, app):
+    runs = app.stage.runs
+    app.click_cell(runs.table, 0, MODEL)
+    runs.delete_selected()
+    app.press("Cancel")
+    app.settle()
+    assert saved[0].exists()
+
+    runs.delete_selected()
+    app.press("Delete")
+    app.settle()
+    assert [path.exists() for path in saved] == [False, True]
+    assert len(runs.table.rows()) == 1
+    assert app.stage.welcome.isVisible()
+    assert not app.stage.report.isEnabled()
+
+
+def test_someone_elses_zipped_run_opens_and_is_never_deleted(saved, app, tmp_path):
+    with zipfile.ZipFile(tmp_path / "attached.zip", "w") as archive:
+        archive.write(save("c", 3, make_run(seconds=9.0)), "run.loadscope")
+    app.drop(tmp_path / "attached.zip")
+    assert app.view.header.seconds.figure.text() == "9.00 s"
+    app.click_cell(app.stage.runs.table, 0, MODEL)
+    app.stage.runs.delete_selected()
+    app.settle()
+    assert len(app.stage.runs.table.rows()) == 2
+    assert (tmp_path / "attached.zip").exists()
+
+
+def test_runs_that_cannot_be_read_say_why_beside_those_that_can(app):
+    save("newer", 3, make_run(), format_version=99).with_name("junk.loadscope").write_text("junk")
+    save("killed", 4, make_run(status=None))
+    app.actions.refresh.trigger()
+    app.settle()
+    rows = cells_of(app.stage.runs.table)
+    assert [row[RESULT] for row in rows] == ["Interrupted", "Unreadable", "Unreadable"]
+    reasons = {row[MODEL]: row[HOW] for row in rows}
+    assert "newer Loadscope" in reasons["newer.loadscope"]
+    assert "not a Loadscope run" in reasons["junk.loadscope"]
+    app.click_cell(app.stage.runs.table, [r[MODEL] for r in rows].index("newer.loadscope"), MODEL)
+    assert "Update Loadscope" in app.messages
+
+
+def test_a_run_that_another_copy_deleted_leaves_the_list(saved, app):
+    saved[1].unlink()
+    app.click_cell(app.stage.runs.table, 1, TICK)
+    assert "Cannot read" in app.messages
+    assert not app.bench.viewer.ticked
+    app.bench.catch_up()
+    app.settle()
+    assert len(app.stage.runs.table.rows()) == 1

@@ -1,0 +1,177 @@
+"""The sidebar, before anything is loaded."""
+
+from dataclasses import fields, replace
+
+import pytest
+from PySide6.QtGui import QGuiApplication
+
+from loadscope._base.units import GIB, MIB, format_bytes
+from loadscope._gui.controllers import hardware
+from loadscope._plan.command_line import parse_command
+from loadscope._plan.device import DeviceKind
+from loadscope._plan.options import LoadMode, LoadSettings, Override, Placement
+from loadscope._probes.cuda_cost import CudaCost
+from tests.support.planning import llama_header
+from tests.support.runs import gpu
+from tests.support.window import words_in
+
+
+def choose(app, model):
+    app.bench.setup.set_model(model)
+    app.settle()
+
+
+@pytest.fixture
+def cramped(launch, pretend_devices):
+    pretend_devices(gpu(size=8 * GIB, free=7 * GIB).device)
+    app = launch()
+    choose(app, llama_header())
+    return app
+
+
+def test_a_plan_that_does_not_fit_says_by_how_much_until_fit_mends_it(cramped):
+    app, row = cramped, cramped.sidebar.devices.rows[0]
+    room = app.bench.setup.prepared.assessment.devices[0]
+    assert [part.amount for part in row.bar.parts] == [room.weights_bytes, 512 * MIB]
+    shortfall = format_bytes(room.weights_bytes + 512 * MIB - 7 * GIB)
+    assert row.status.text() == f"{shortfall} short"
+    assert f"short by {shortfall}" in app.sidebar.problem.text()
+    assert "estimate: 4,096 tokens" in words_in(app.sidebar.devices)
+
+    app.press("Fit")
+    app.settle()
+    assert row.status.text() == "fits"
+    assert not app.sidebar.problem.isVisible()
+    assert f"{app.sidebar.devices.layers.number} of 33 layers" in words_in(app.sidebar.devices)
+
+    app.type_into(app.sidebar.devices.context, "131072")
+    assert row.status.text().endswith("short")
+    choose(app, llama_header(layers=4))
+    assert app.sidebar.devices.layers.number is None
+
+
+def test_a_plan_that_does_not_fit_runs_only_on_purpose(cramped):
+    assert cramped.load() is None
+    cramped.press("Cancel")
+    assert cramped.load() is None
+    assert "short by" in words_in(cramped.dialog)
+    cramped.press("Load anyway")
+    cramped.settle()
+    assert cramped.bench.viewer.run.header.settings == cramped.bench.setup.settings
+
+
+def test_ticks_choose_the_devices_and_an_idle_toggle_says_why(launch, pretend_devices):
+    pretend_devices(gpu().device, gpu("Vulkan1", DeviceKind.INTEGRATED).device)
+    app = launch()
+    choose(app, llama_header(layers=4))
+    discrete, integrated = app.sidebar.devices.rows
+    assert (discrete.tick.isChecked(), integrated.tick.isChecked()) == (True, False)
+    assert not app.sidebar.loading.remark.isVisible()
+
+    app.click(integrated.tick)
+    app.click(discrete.tick)
+    app.settle()
+    assert [device.name for device in app.bench.setup.prepared.plan.devices] == ["Vulkan1"]
+    assert "integrated GPU" in app.sidebar.loading.remark.text()
+
+    app.click(integrated.tick)
+    app.settle()
+    assert app.bench.setup.placement.devices == ()
+    assert "host RAM" in app.sidebar.devices.status.text()
+
+
+def test_a_device_shows_what_opening_it_and_a_cuda_context_cost(
+    launch, pretend_devices, monkeypatch
+):
+    pretend_devices(gpu(open_cost_bytes=40 * MIB).device)
+    monkeypatch.setattr(hardware, "measure_cuda_context", lambda _: CudaCost(520 * MIB, None))
+    app = launch()
+    assert "40.0 MiB to open" in words_in(app.sidebar.devices)
+    assert "CUDA" not in words_in(app.sidebar.devices)
+    app.sidebar.devices.measure_cuda.trigger()
+    app.settle()
+    assert "CUDA context: 520 MiB" in words_in(app.sidebar.devices)
+
+
+def test_direct_io_takes_the_place_of_mmap_and_gives_it_back(app):
+    loading, modes = app.sidebar.loading, []
+    for toggle in (loading.direct_io, loading.direct_io, loading.mmap, loading.direct_io):
+        app.click(toggle)
+        modes.append(app.bench.setup.placement.load_mode)
+    assert modes == [LoadMode.DIO, LoadMode.MMAP, LoadMode.NONE, LoadMode.DIO]
+
+
+def test_every_setting_has_a_control(app):
+    elsewhere = {"gpu_layers", "devices", "load_mode", "loader", "host_visible_vidmem", "cold"}
+    names = {field.name for kind in (Placement, LoadSettings) for field in fields(kind)}
+    assert set(app.sidebar.loading.advanced.fields) == names - elsewhere - {"placement", "monitor"}
+
+
+def test_a_typo_in_advanced_blocks_the_load_until_it_is_mended_or_reset(app, model):
+    app.drop(model)
+    advanced = app.sidebar.loading.advanced
+    app.click(advanced.toggle)
+    app.type_into(advanced.fields["tensor_split"], "3.0,1")
+    assert advanced.fields["tensor_split"].text() == "3.0,1"
+    app.type_into(advanced.fields["overrides"], "ffn_up")
+    assert "PATTERN=BUFFER" in app.sidebar.problem.text()
+    assert not app.sidebar.load.isEnabled()
+
+    app.type_into(advanced.fields["overrides"], "ffn_up=Vulkan7")
+    assert "Vulkan7" in app.sidebar.problem.text()
+    app.type_into(advanced.fields["overrides"], "ffn_up=CPU")
+    expected = Placement(tensor_split=(3, 1), overrides=(Override("ffn_up", "CPU"),))
+    assert app.bench.setup.prepared.settings.placement == expected
+    assert "2 changed" in advanced.toggle.text()
+
+    app.type_into(advanced.fields["overrides"], "(")
+    app.press("Reset")
+    app.settle()
+    assert app.bench.setup.placement == Placement()
+    assert advanced.fields["overrides"].text() == ""
+    assert app.sidebar.load.isEnabled()
+
+
+def test_a_pasted_command_sets_the_window_and_says_what_it_ignored(app, model):
+    QGuiApplication.clipboard().setText(
+        "GGML_VK_DISABLE_HOST_VISIBLE_VIDMEM=1 "
+        f"llama-server -m '{model.as_posix()}' -ngl 2 --no-mmap -c 512 --port 8080 -ncmoe 3"
+    )
+    app.actions.paste.trigger()
+    assert app.dialog.ignored.text() == "Ignored: --port"
+    app.press("Use these settings")
+    app.settle()
+
+    devices, loading = app.sidebar.devices, app.sidebar.loading
+    assert app.bench.setup.model.path == model
+    assert (devices.layers.number, devices.context.number) == (2, 512)
+    assert (loading.mmap.isChecked(), loading.vidmem.isChecked()) == (False, False)
+    assert loading.advanced.fields["n_cpu_moe"].number == 3
+
+
+def test_text_that_is_no_command_is_refused_and_a_missing_device_is_named(app):
+    app.drop(text="hello")
+    assert "no llama.cpp flag" in app.dialog.ignored.text()
+    assert not app.dialog.use.isEnabled()
+    app.dialog.command.setPlainText("llama-cli -dev CUDA0 -ngl 5")
+    app.press("Use these settings")
+    assert "CUDA0" in app.messages
+    assert app.bench.setup.placement == Placement(gpu_layers=5)
+
+
+def test_the_copied_command_reads_back_in_every_shell_and_spelling(app, model):
+    app.drop(model.rename(model.with_name("my model.gguf")))
+    app.click(app.sidebar.loading.direct_io)
+    app.click(app.sidebar.loading.vidmem)
+    commands = set()
+    for shell in ("bash", "cmd", "PowerShell"):
+        for spelling in ("--load-mode", "--no-mmap"):
+            app.actions.to_command.trigger()
+            for text in (shell, spelling, "Copy and close"):
+                app.press(text)
+            commands.add(QGuiApplication.clipboard().text())
+    assert len(commands) == 6
+    for parsed in map(parse_command, commands):
+        assert parsed.model_path.name == "my model.gguf"
+        assert replace(parsed.placement, gpu_layers=None) == app.bench.setup.placement
+        assert not parsed.host_visible_vidmem
