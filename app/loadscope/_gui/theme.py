@@ -41,6 +41,7 @@ class Theme:
     devices: tuple[str, ...]
     host: str
     file_backed: str
+    pinned: str
     staging: str
     disk: str
     overlays: tuple[str, ...]  # other runs
@@ -75,9 +76,10 @@ LIGHT = Theme(
     bad="#c42b2b",
     devices=("#0b72c9", "#009e73", "#c2569b", "#d04a02", "#3b2c94", "#3fa9dd"),
     host="#d98e00",
-    file_backed="#b5a273",
-    staging="#7a4a21",
-    disk="#4b5563",
+    file_backed="#93a3bb",
+    pinned="#e3c55a",
+    staging="#8a4513",
+    disk="#39414e",
     overlays=("#7b3fc4", "#d6336c", "#0b8793", "#6b7a00", "#1b2029"),
 )
 
@@ -101,9 +103,10 @@ DARK = Theme(
     bad="#ff7b72",
     devices=("#4da3ff", "#2cc79a", "#e58cc2", "#f2703a", "#a99bff", "#a5e0f7"),
     host="#f0ad2e",
-    file_backed="#a89b78",
-    staging="#f7e3c0",
-    disk="#c3cad6",
+    file_backed="#71839f",
+    pinned="#d8c274",
+    staging="#ffe9d2",
+    disk="#dfe4ec",
     overlays=("#c49bff", "#ff7fa8", "#5fd8e0", "#c9d94e", "#ffffff"),
 )
 

@@ -142,10 +142,11 @@ def test_a_peak_from_before_attaching_says_so():
 
 
 def test_vram_parts_this_load_from_other_programs_and_spill_from_pinned_memory():
+    pinned = BufferCard("Vulkan_Host", BufferKind.PINNED, 500 * MIB, "Vulkan0")
     run = small_run(
         Held(0, Use.WEIGHTS, "Vulkan0", GIB),
         Held(0, Use.STAGING, "Vulkan0", 64 * MIB),
-        Held(0, Use.PINNED, "Vulkan0", 500 * MIB),
+        Layout((*small_run().layout.buffers, pinned)),
         Landed("Vulkan0", (0, 2), (0, GIB)),
         gpu(1, process=1100, used=1400, process_shared=764),
     )
@@ -157,6 +158,17 @@ def test_vram_parts_this_load_from_other_programs_and_spill_from_pinned_memory()
         "Spill": 200,
         "Capacity": 24 * 1024,
     }
+
+
+def test_staging_that_the_driver_reports_early_and_its_own_few_pages_are_no_spill():
+    early, counted = gpu(1, process_shared=518), Held(2, Use.STAGING, "Vulkan0", 512 * MIB)
+    assert trace(small_run(early, counted, gpu(3, process_shared=518)), VRAM, "Spill").idle
+
+
+def test_pinned_memory_does_not_pass_for_the_models_file():
+    pinned = Held(0, Use.PINNED, "Vulkan0", 500 * MIB, RamClass.FILE)
+    run = small_run(pinned, ram(1, 100, 550))
+    assert mib_at(run, RAM, 1) == {"Private": 100, "File-backed": 50, "Pinned": 500}
 
 
 def test_spilled_bytes_do_not_fill_vram_and_unloading_empties_it():

@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtGui import QColor, QMouseEvent, QWheelEvent
 from PySide6.QtWidgets import QApplication
@@ -6,7 +8,17 @@ from PySide6.QtWidgets import QApplication
 from loadscope._base.units import GIB
 from loadscope._capture.reader import read_run
 from loadscope._capture.readings import GpuReading, HostReading, Sample, Source
-from loadscope._capture.records import Outcome
+from loadscope._capture.records import (
+    Held,
+    Landed,
+    Outcome,
+    Phase,
+    PhaseStart,
+    Status,
+    TensorProgress,
+    TensorSpan,
+    Use,
+)
 from loadscope._capture.run import Run
 from loadscope._capture.watching import Program, WatchMode
 from loadscope._gui.plots.brush import plain_tip
@@ -198,3 +210,33 @@ def test_a_real_load_is_drawn_in_full(timeline, one_device, tmp_path):
     (buffer,) = (each for each in run.layout.buffers if each.name == "Vulkan0")
     assert timeline.graphs[2].by_label()["Filled"][0].curve.values.max() == buffer.tensor_bytes
     assert timeline.graphs[1].peak.value == run.latest(Outcome).peak_rss_bytes
+
+
+TIMES_S = st.sampled_from([-5.0, 0.0, 1e-9, 0.5, 0.5001, 2.0, 1e7])
+SIZES = st.sampled_from([-1, 0, 1, GIB, 2**62])
+READINGS = st.none() | SIZES
+INDEXES = st.integers(-2, 9)
+ODD_RECORDS = st.one_of(
+    st.builds(PhaseStart, TIMES_S, st.sampled_from(Phase)),
+    st.builds(Outcome, TIMES_S, st.sampled_from(Status), peak_rss_bytes=READINGS),
+    st.builds(Held, TIMES_S, st.sampled_from(Use), st.just("Vulkan0"), SIZES, tensor=INDEXES),
+    st.builds(Landed, st.just("Vulkan0"), st.tuples(TIMES_S, TIMES_S), st.tuples(SIZES, SIZES)),
+    st.builds(TensorProgress, TIMES_S, st.tuples(st.builds(TensorSpan, INDEXES, TIMES_S, TIMES_S))),
+    st.builds(
+        Sample,
+        TIMES_S,
+        st.builds(HostReading, *[READINGS] * 13),
+        st.fixed_dictionaries({"Vulkan0": st.builds(GpuReading, *[READINGS] * 3)}),
+    ),
+)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@given(st.lists(ODD_RECORDS, max_size=12), st.sampled_from(Loader))
+def test_records_that_make_no_sense_still_draw(timeline, records, loader):
+    timeline.set_overlays([("other", small_run(*reversed(records)))])
+    timeline.set_run(small_run(*records, loader=loader))
+    timeline.refresh()
+    timeline.chart.pointed.emit(QPointF(500, 80))
+    timeline.chart.grab()
+    assert timeline.view[0] < timeline.view[1]

@@ -41,6 +41,7 @@ def host_ram_graph(series: RunSeries) -> Graph:
         )
         for device in series.holders(Use.STAGING)
     ]
+    pinned = _take_pinned(series, resident)
     shared = _take_device_memory(series, resident)
     layers = [("Resident", resident.private, Ink.HOST, series.origin("rss_bytes"))]
     if resident.split:
@@ -48,12 +49,23 @@ def host_ram_graph(series: RunSeries) -> Graph:
             ("Private", resident.private, Ink.HOST, series.origin("private_bytes")),
             ("File-backed", resident.file, Ink.FILE_BACKED, series.origin("file_bytes")),
         ]
-    if staging and resident.times_s.size:
-        layers.append(("Staging", np.sum(staging, axis=0), Ink.STAGING, OWN_COUNT))
+    for label, parts, ink in (("Pinned", pinned, Ink.PINNED), ("Staging", staging, Ink.STAGING)):
+        if parts and resident.times_s.size:
+            layers.append((label, np.sum(parts, axis=0), ink, OWN_COUNT))
     lines = _lines(series, resident.split, with_total=bool(shared))
     note = f"The memory of {', '.join(shared)} is left to the VRAM graph" if shared else None
     traces = (*_stack(resident.times_s, layers), *lines)
     return Graph("Host RAM", Unit.BYTES, traces, note, peak_of(series))
+
+
+def _take_pinned(series: RunSeries, resident: _Resident) -> list[Floats]:
+    """A driver's mapping may read as file-backed, which would pass for the model's file."""
+    parts = []
+    for device in series.holders(Use.PINNED):
+        counted_as = series.counted_as(Use.PINNED, device) or series.counted_as(Use.STAGING, device)
+        if counted_as and counted_as is not RamClass.PRIVATE:
+            parts.append(resident.take(series.held(Use.PINNED, device), counted_as))
+    return parts
 
 
 def _take_device_memory(series: RunSeries, resident: _Resident) -> list[str]:

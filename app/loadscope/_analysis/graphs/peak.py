@@ -6,7 +6,7 @@ from loadscope._analysis.facts import Facts
 from loadscope._analysis.graphs.series import RunSeries
 from loadscope._analysis.graphs.traces import Mark
 from loadscope._base.units import MIB, format_bytes
-from loadscope._capture.records import Held, Use
+from loadscope._capture.records import Held, PhaseStart, Use
 
 _SAME_LEVEL_BYTES = MIB  # the kernel's counters are only this exact
 _SCRATCH_SHARE = 0.02  # of the peak; a smaller scratch buffer does not explain it
@@ -48,4 +48,7 @@ def _cause(series: RunSeries, since_s: float, t_s: float, peak_bytes: float) -> 
     ):
         return f"{format_bytes(largest.total_bytes)} of scratch for {name}"
     names = series.spans.in_flight(t_s) or series.spans.in_flight(since_s)
-    return f"at {names[0]}" if names else None
+    if names:
+        return f"at {names[0]}"
+    marks = [mark for mark in series.run.all(PhaseStart) if mark.t_s <= since_s]
+    return f"during {marks[-1].phase}" if marks else None

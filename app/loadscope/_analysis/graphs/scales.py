@@ -51,7 +51,7 @@ def value_scale(graph: Graph, view: Span, extent: Extent, height_px: float) -> V
     size, unit = (GB, "GB/s")
     if graph.unit is Unit.BYTES:
         size, unit = (GIB, "GiB") if top >= 1.5 * GIB else (MIB, "MiB")
-    step = round_step(top / size / (most_steps + 0.9))
+    step = round_step(top / size / (most_steps + 0.9), factors=(1, 2, 3, 4, 5))
     # In quarter steps, so that the scale of a live graph does not creep with every frame.
     top = math.ceil(top / size / step * 4) / 4 * step
     values = [step * count for count in range(1, math.floor(top * _TICK_REACH / step) + 1)]
@@ -75,7 +75,7 @@ def clock(seconds: float, resolution_s: float) -> str:
     return f"{sign}{abs(seconds) / 60:g} min"
 
 
-def round_step(least: float) -> float:
-    """The smallest of 1, 2 and 5 times a power of ten that is no less."""
+def round_step(least: float, factors: tuple[int, ...] = (1, 2, 5)) -> float:
+    """The smallest factor times a power of ten that is no less."""
     power = 10.0 ** math.floor(math.log10(least))
-    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
+    return next(factor * power for factor in (*factors, 10) if factor * power >= least)

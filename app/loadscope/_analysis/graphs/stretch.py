@@ -10,12 +10,15 @@ from loadscope._plan.options import Loader
 
 Span = tuple[float, float]
 
-_AFTERMATH = (Phase.READY, Phase.HOLD, Phase.VERIFY, Phase.CEILINGS, Phase.RESIDENT, Phase.UNLOAD)
+_CHORES = (Phase.VERIFY, Phase.CEILINGS, Phase.UNLOAD)
+_AFTERMATH = (Phase.READY, Phase.HOLD, Phase.RESIDENT, *_CHORES)
 # What is shown before and after the load, in shares of its length.
 _LEAD_SHARE = 0.07
 _TAIL_SHARE = 0.14
 _WATCHED_TAIL_SHARE = 0.3
+_STOP_MARGIN_SHARE = 0.02  # keeps a failure's mark off the very edge
 _SHORTEST_S = 0.01
+_LONGEST_S = 1e8
 _FAILURE_WORDS = {
     FailureKind.OUT_OF_DEVICE_MEMORY: "Out of device memory",
     FailureKind.OUT_OF_HOST_MEMORY: "Out of host memory",
@@ -60,31 +63,48 @@ def stretch_of(run: Run) -> Stretch:
     facts = Facts(run)
     bands = _bands(run)
     watched = facts.loader is Loader.WATCH
-    first_s = next((band.start_s for band in bands if band.in_load), None)
-    if first_s is None:
-        waiting = bool(bands) and bands[-1].phase is Phase.BASELINE and not facts.outcome
-        first_s = run.end_s if waiting else 0.0
+    first_s = _first_s(facts, bands)
     timed_s = run.start_of(Phase.METADATA) if watched else facts.start_s
+    ended_s = _ended_s(facts, bands, first_s)
+    end_s = run.end_s if ended_s is None else ended_s
+    length_s = max(end_s - first_s, _SHORTEST_S)
+    tail_s = length_s * (_WATCHED_TAIL_SHARE if watched else _TAIL_SHARE)
+    chores_s = [band.start_s for band in bands if band.phase in _CHORES and band.start_s > end_s]
+    stop = _stop(facts)
+    last_s = run.end_s + (length_s * _STOP_MARGIN_SHARE if stop else 0.0)
+    return Stretch(
+        zero_s=first_s if timed_s is None else timed_s,
+        load_end_s=end_s,
+        focus=_span(first_s - length_s * _LEAD_SHARE, min(last_s, end_s + tail_s, *chores_s)),
+        whole=_span(0.0, last_s),
+        bands=bands,
+        stop=stop,
+        failed=run.status is Status.FAILED,
+        open_ended=ended_s is None and not facts.outcome,
+    )
+
+
+def _first_s(facts: Facts, bands: tuple[Band, ...]) -> float:
+    """When the load's first phase began. During the baseline that is still to come."""
+    waiting = bool(bands) and bands[-1].phase is Phase.BASELINE and not facts.outcome
+    unnamed_s = facts.run.end_s if waiting else 0.0
+    return next((band.start_s for band in bands if band.in_load), unnamed_s)
+
+
+def _ended_s(facts: Facts, bands: tuple[Band, ...], first_s: float) -> float | None:
     # A watched program may load several models in a row.
     latest_s = max((band.start_s for band in bands if band.in_load), default=first_s)
     after = [band.start_s for band in bands if band.phase in _AFTERMATH]
     ends_s = [start_s for start_s in after if start_s >= latest_s and start_s > first_s]
-    if facts.outcome and not watched:
+    if facts.outcome and facts.loader is not Loader.WATCH:
         ends_s.append(facts.outcome.t_s)
-    end_s = min(ends_s, default=run.end_s)
-    length_s = max(end_s - first_s, _SHORTEST_S)
-    tail_s = length_s * (_WATCHED_TAIL_SHARE if watched else _TAIL_SHARE)
-    last_s = max(run.end_s, first_s + _SHORTEST_S)
-    return Stretch(
-        zero_s=first_s if timed_s is None else timed_s,
-        load_end_s=end_s,
-        focus=(max(0.0, first_s - length_s * _LEAD_SHARE), min(last_s, end_s + tail_s)),
-        whole=(0.0, last_s),
-        bands=bands,
-        stop=_stop(facts),
-        failed=run.status is Status.FAILED,
-        open_ended=not ends_s and not facts.outcome,
-    )
+    return min(ends_s, default=None)
+
+
+def _span(start_s: float, end_s: float) -> Span:
+    """Never empty, and within what an axis can show, whatever a damaged file says."""
+    start_s = min(max(0.0, start_s), _LONGEST_S)
+    return start_s, max(min(end_s, _LONGEST_S), start_s + _SHORTEST_S)
 
 
 def _bands(run: Run) -> tuple[Band, ...]:

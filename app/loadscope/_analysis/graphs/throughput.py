@@ -85,7 +85,7 @@ def _uploads(series: RunSeries, view: Span) -> list[Trace]:
 
 def _averaged(origin: Origin, window_s: float) -> Origin:
     window = f"{window_s * 1000:.0f} ms" if window_s < 1 else f"{window_s:.0f} s"
-    return Origin(origin.source and f"{origin.source}, averaged over {window}", origin.reason)
+    return Origin(origin.source and f"{origin.source}, {window} average", origin.reason)
 
 
 def _signs(series: RunSeries, view: Span) -> list[Trace]:

@@ -22,6 +22,7 @@ class Ink(Enum):
     DEVICE = auto()
     HOST = auto()
     FILE_BACKED = auto()
+    PINNED = auto()
     STAGING = auto()
     DISK = auto()
     NEUTRAL = auto()
@@ -86,7 +87,7 @@ class Graph:
 
     @property
     def known(self) -> bool:
-        return any(trace.curve.known for trace in self.traces)
+        return any(trace.curve.known for trace in self.traces if not trace.backdrop)
 
     def by_label(self) -> dict[str, list[Trace]]:
         groups: dict[str, list[Trace]] = {}

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from loadscope._analysis.graphs.curves import Curve, curve, level, total
+from loadscope._analysis.graphs.curves import Curve, curve, level
 from loadscope._analysis.graphs.host_ram import OWN_COUNT
 from loadscope._analysis.graphs.series import HEAPS, RunSeries
 from loadscope._analysis.graphs.stretch import Span
 from loadscope._analysis.graphs.throughput import CHUNKS
 from loadscope._analysis.graphs.traces import Graph, Ink, Look, Origin, Trace, Unit
+from loadscope._base.units import MIB
 from loadscope._capture.records import Phase, Use
 from loadscope._capture.watching import ContextBuffers
 from loadscope._plan.device import DeviceKind
@@ -15,6 +16,7 @@ from loadscope._plan.plan import BufferKind
 
 _LOG = Origin("the program's log")
 _TITLE = "VRAM"
+_DRIVER_SHARED_BYTES = 128 * MIB  # up to this much shared memory is a driver's own, not spill
 
 
 def vram_graph(series: RunSeries, view: Span) -> Graph:
@@ -122,37 +124,33 @@ def spill_of(series: RunSeries, device: str) -> tuple[Curve, Origin]:
     origin = series.origin("process_shared_bytes", device)
     if not shared.known:
         return (_from_start(series, own), OWN_COUNT) if own.known else (shared, origin)
-    if series.watched:
-        meant = _logged_pinned(series)
-    else:
-        uses = (Use.STAGING, Use.PINNED)
-        meant = total([series.held(use, holder) for use in uses for holder in (device, None)])
-    beyond = shared.values - meant.held_at(shared.times_s)
+    beyond = shared.values - _meant_to_be_shared(series, device)
+    beyond[beyond < _DRIVER_SHARED_BYTES] = 0
     spill = np.maximum(beyond, own.held_at(shared.times_s))
-    less = "logged pinned buffers" if series.watched else "pinned and staging memory"
-    return Curve(shared.times_s, spill), Origin(f"{origin.source}, less {less}", origin.reason)
+    source = f"{origin.source}, less pinned and staging"
+    return Curve(shared.times_s, spill), Origin(source, origin.reason)
+
+
+def _meant_to_be_shared(series: RunSeries, device: str) -> float:
+    """The most at any time, since a driver's figure leads and lags the loader's own count."""
+    context = series.run.latest(ContextBuffers)
+    logged = (each for each in (context.buffers if context else ()) if each.name.endswith("_Host"))
+    pinned = (each for each in series.buffers(BufferKind.PINNED) if each.device in (device, None))
+    staging_bytes = float(series.held(Use.STAGING, device).values.max(initial=0.0))
+    return staging_bytes + sum(e.size_bytes for e in pinned) + sum(e.size_bytes for e in logged)
 
 
 def _logged(series: RunSeries, device: str) -> Curve:
-    buffers = series.buffers(BufferKind.DEVICE, BufferKind.REMOTE)
-    weights = sum(each.size_bytes for each in buffers if device in (each.device, each.name))
-    return _logged_steps(series, weights, device).held_until(series.run.end_s)
-
-
-def _logged_pinned(series: RunSeries) -> Curve:
-    weights = sum(buffer.size_bytes for buffer in series.buffers(BufferKind.PINNED))
-    return _logged_steps(series, weights, "_Host")
-
-
-def _logged_steps(series: RunSeries, weights_bytes: int, name_ending: str) -> Curve:
-    """The weights from their allocation on, then the context's buffers of that name as well."""
-    if not weights_bytes:
+    """The weights from their allocation on, then the context's buffers as well."""
+    run, kinds = series.run, (BufferKind.DEVICE, BufferKind.REMOTE)
+    buffers = [each for each in series.buffers(*kinds) if device in (each.device, each.name)]
+    if not (weights_bytes := sum(each.size_bytes for each in buffers)):
         return curve()
-    run = series.run
+    names = {each.name for each in buffers}
     allocated_s = run.start_of(Phase.ALLOCATE) or run.start_of(Phase.UPLOAD) or 0.0
     points = [(allocated_s, 0), (allocated_s, weights_bytes)]
     for context in run.all(ContextBuffers):
-        more = sum(each.size_bytes for each in context.buffers if each.name.endswith(name_ending))
+        more_bytes = sum(each.size_bytes for each in context.buffers if each.name in names)
         t_s = max(context.t_s, points[-1][0])
-        points += [(t_s, points[-1][1]), (t_s, weights_bytes + more)]
-    return curve(*zip(*points, strict=True))
+        points += [(t_s, points[-1][1]), (t_s, weights_bytes + more_bytes)]
+    return curve(*zip(*points, strict=True)).held_until(run.end_s)

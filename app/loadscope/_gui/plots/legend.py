@@ -102,6 +102,8 @@ def _remark(scene: Scene, graph: Graph, extent: Extent, traces: list[Trace]) -> 
     lows = " / ".join(dict.fromkeys(format_value(low, graph.unit) for low, _ in ranges))
     varies = any(len({format_value(value, graph.unit) for value in each}) > 1 for each in ranges)
     far_off = min(ranges)[0] > extent.reach
+    if traces[0].look is not Look.DASHED and not far_off:
+        return ""
     return f"{'≥ ' if varies else ''}{lows}{' ↑' if far_off else ''}"
 
 

@@ -10,7 +10,6 @@ from loadscope._gui.theme import Theme, translucent
 
 SWATCH_WIDTH = 14
 
-_LAYER_STRENGTH = 0.55
 _AREA_STRENGTH = 0.3
 _WIDTHS = {Look.LINE: 1.6, Look.SHADED: 1.6, Look.DOTTED: 1.6}
 _DASHES = {Look.DOTTED: [1.0, 1.6], Look.DASHED: [5.0, 4.0]}
@@ -26,6 +25,8 @@ def colour_of(trace: Trace, theme: Theme) -> str:
             return theme.host
         case Ink.FILE_BACKED:
             return theme.file_backed
+        case Ink.PINNED:
+            return theme.pinned
         case Ink.STAGING:
             return theme.staging
         case Ink.DISK:
@@ -54,7 +55,7 @@ def pen_for(look: Look, colour: str) -> QPen:
 def fill_for(look: Look, colour: str, theme: Theme, strength: float) -> QColor | None:
     match look:
         case Look.LAYER:
-            return blend(colour, theme.surface, _LAYER_STRENGTH)
+            return blend(colour, theme.surface, _layer_strength(theme))
         case Look.AREA:
             return translucent(colour, _AREA_STRENGTH * strength)
         case Look.SHADED:
@@ -68,7 +69,7 @@ def draw_swatch(painter: QPainter, left: QPointF, look: Look, colour: str, theme
         box = QRectF(left.x() + 2, left.y() - 5, 10, 10)
         fill_rounded(painter, box, colour, 2.5)
         inside = blend(
-            colour, theme.surface, _LAYER_STRENGTH if look is Look.LAYER else _AREA_STRENGTH
+            colour, theme.surface, _layer_strength(theme) if look is Look.LAYER else _AREA_STRENGTH
         )
         fill_rounded(painter, box.adjusted(1, 1, -1, -1), inside, 1.5)
         return
@@ -82,3 +83,7 @@ def draw_swatch(painter: QPainter, left: QPointF, look: Look, colour: str, theme
 
 def format_value(value: float | None, unit: Unit) -> str:
     return format_bytes(value) if unit is Unit.BYTES else format_rate(value)
+
+
+def _layer_strength(theme: Theme) -> float:
+    return 0.8 if theme.dark else 0.62  # a weak tint of amber on black reads as mud

@@ -65,8 +65,9 @@ class Plot(pg.ViewBox):  # type: ignore[misc]
             y = frame.y(value)
             colour = scene.theme.grid if value else scene.theme.border
             rule(painter, QPointF(0, y), QPointF(frame.box.right(), y), colour)
-        paint_traces(painter, frame, graph.traces, scene.theme)
-        if not graph.known:
+        if graph.known:
+            paint_traces(painter, frame, graph.traces, scene.theme)
+        else:
             reasons = (trace.origin.reason for trace in graph.traces)
             awaited = scene.stretch.open_ended and scene.stretch.load_end_s <= scene.stretch.zero_s
             text = "" if awaited else graph.absent or next(filter(None, reasons), "")

@@ -20,7 +20,9 @@ _PADDING = 8
 _SWATCH_COLUMN = 19
 _VALUE_WIDTH = 66
 _WIDEST_LABEL = 170
-_WIDEST_ORIGIN = 320
+_WIDEST_ORIGIN = 215
+_WIDEST_HEADING = 480
+_ORIGIN_PX = 10
 _HINT = "Scroll to zoom · drag to pan · double-click to reset"
 
 
@@ -30,7 +32,8 @@ class Reading:
     look: Look
     colour: str
     values: tuple[tuple[str, str], ...]  # the text and its colour, for each device
-    origin: str  # its source, or why it is unknown
+    origin: str
+    reason: str  # why a value is unknown, on a line of its own
 
 
 class Readout(QWidget):
@@ -56,15 +59,17 @@ class Readout(QWidget):
 
     def _fit(self) -> None:
         rows = [row for section in self.sections for row in section]
-        small = font(SMALL_PX, tabular=False)
+        small, tiny = font(SMALL_PX, tabular=False), font(_ORIGIN_PX, tabular=False)
         label = min(_WIDEST_LABEL, max((width_of(row.label, small) for row in rows), default=0))
         values = _VALUE_WIDTH * max((len(row.values) for row in rows), default=0)
-        origin = min(_WIDEST_ORIGIN, max((width_of(row.origin, small) for row in rows), default=0))
+        origin = min(_WIDEST_ORIGIN, max((width_of(row.origin, tiny) for row in rows), default=0))
         self._widths = label, values, origin
         table = _SWATCH_COLUMN + label + values + _PADDING + origin
-        heading = min(width_of(self.heading, font(SMALL_PX, bold=True)), 2 * _WIDEST_ORIGIN)
-        width = max(table, heading, width_of(_HINT, small))
-        height = (len(rows) + 2) * _ROW_HEIGHT + (len(self.sections) + 1) * 2 * _SECTION_GAP
+        heading = min(width_of(self.heading, font(SMALL_PX, bold=True)), _WIDEST_HEADING)
+        reasons = (min(width_of(r.reason, tiny) + _SWATCH_COLUMN, _WIDEST_HEADING) for r in rows)
+        width = max(table, heading, width_of(_HINT, small), *reasons)
+        line_count = len(rows) + sum(bool(row.reason) for row in rows) + 2
+        height = line_count * _ROW_HEIGHT + (len(self.sections) + 1) * 2 * _SECTION_GAP
         self.resize(round(width) + 2 * _PADDING, height + 2 * _PADDING)
 
     def paintEvent(self, _event: QPaintEvent) -> None:
@@ -93,13 +98,17 @@ class Readout(QWidget):
         for column, (text, colour) in enumerate(row.values):
             cell = QRectF(x + label + column * _VALUE_WIDTH, line.top(), _VALUE_WIDTH, _ROW_HEIGHT)
             write(painter, cell, text, font(SMALL_PX, bold=True), colour, RIGHT)
+        tiny = font(_ORIGIN_PX, tabular=False)
         cell = QRectF(x + label + values + _PADDING, line.top(), origin, _ROW_HEIGHT)
-        write(painter, cell, row.origin, small, theme.muted)
+        write(painter, cell, row.origin, tiny, theme.muted)
+        if row.reason:
+            line.translate(0, _ROW_HEIGHT)
+            write(painter, line.adjusted(_SWATCH_COLUMN, 0, 0, 0), row.reason, tiny, theme.muted)
 
 
 def _heading(scene: Scene, t_s: float, tensors: list[str]) -> str:
     bands = [band for band in scene.stretch.bands if band.start_s <= t_s <= band.end_s]
-    resolution_s = min(1.0, (scene.view[1] - scene.view[0]) / 1000)
+    resolution_s = min(1.0, (scene.view[1] - scene.view[0]) / 300)
     parts = [clock(t_s - scene.stretch.zero_s, resolution_s)]
     parts += [band.phase.capitalize() for band in bands[-1:]]
     if tensors and bands and bands[-1].in_load:
@@ -110,13 +119,18 @@ def _heading(scene: Scene, t_s: float, tensors: list[str]) -> str:
 def _reading(scene: Scene, graph: Graph, traces: list[Trace], t_s: float) -> Reading:
     theme = scene.theme
     values = [trace.curve.at(t_s) for trace in traces]
-    cells, origins = [], []
+    cells, sources, reasons = [], [], []
     for trace, value in zip(traces, values, strict=True):
         colour = theme.device_colour(trace.device) if len(traces) > 1 else theme.text
         cells.append((format_value(value, graph.unit), theme.muted if value is None else colour))
-        reason = trace.origin.reason or "no reading at this moment"
-        origins.append(reason if value is None else trace.origin.source)
-    origin = "; ".join(dict.fromkeys(filter(None, origins)))
-    return Reading(
-        traces[0].label, traces[0].look, group_colour(traces, theme), tuple(cells), origin
-    )
+        if value is not None:
+            sources.append(trace.origin.source)
+        elif trace.has_gaps:
+            reasons.append(trace.origin.reason)
+    colour = group_colour(traces, theme)
+    look = traces[0].look
+    return Reading(traces[0].label, look, colour, tuple(cells), _joined(sources), _joined(reasons))
+
+
+def _joined(texts: list[str | None]) -> str:
+    return "; ".join(dict.fromkeys(filter(None, texts)))
