@@ -38,12 +38,14 @@ def _open_app(arguments: list[str]) -> int:
     except SetupError as error:
         # The commands need no Qt, and a load into host RAM needs no Vulkan.
         say(f"{error}\nGoing on without them: the window or the GPUs may be unavailable.")
+    system.mention_missing_vulkan()
     python = venvs.provide(_VENV, ["--editable", str(ROOT)])
     return _hand_over([str(python), "-P", "-m", "loadscope", *arguments], Path.cwd())
 
 
 def _run_tests(arguments: list[str]) -> int:
     system.provide([*system.WINDOW, *system.VULKAN, *system.TESTS])
+    system.mention_missing_vulkan()
     python = venvs.provide(_VENV, ["--editable", f"{ROOT}[dev]"])
     os.environ.update(provide_llama())
     parallel = ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]

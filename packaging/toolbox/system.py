@@ -1,4 +1,4 @@
-"""Finds the libraries and programs that a Linux machine lacks, and installs or names them."""
+"""Finds the libraries and programs that a machine lacks, and installs or names them."""
 
 import contextlib
 import ctypes
@@ -106,6 +106,12 @@ def provide(needs: Sequence[Need]) -> None:
         run([*as_root, *command], variables={"DEBIAN_FRONTEND": "noninteractive"})
     except SetupError:
         raise SetupError(way_out) from None
+
+
+def mention_missing_vulkan() -> None:
+    """On Windows, Qt needs nothing more, and Vulkan is not ours to install."""
+    if sys.platform == "win32" and not _loads("vulkan-1.dll"):
+        say("This machine lacks vulkan-1.dll, so GPUs are unavailable. Install your GPU's driver.")
 
 
 def _install_command(missing: Sequence[Need]) -> list[str] | None:

@@ -4,7 +4,10 @@
 #include <stdlib.h>
 #include <wchar.h>
 
+#define CRT_CONSOLE_APP 1
+
 typedef int (*PythonMain)(int, wchar_t **);
+typedef void (*SetAppType)(int);
 
 BOOL is_module_command(int argc, wchar_t **argv) {
     return argc > 3 && wcscmp(argv[1], L"-P") == 0 && wcscmp(argv[2], L"-m") == 0;
@@ -22,6 +25,14 @@ static PythonMain load_python(void) {
     return python ? (PythonMain)(void *)GetProcAddress(python, "Py_Main") : NULL;
 }
 
+/* Python's C runtime is not the one that started us, so it must be told what python.exe tells it.
+ * Otherwise dup2 leaves Windows' standard handles dangling, and a failed assertion opens a dialog. */
+static void declare_console_program(void) {
+    SetAppType set_app_type =
+        (SetAppType)(void *)GetProcAddress(GetModuleHandleW(L"ucrtbase.dll"), "_set_app_type");
+    if (set_app_type) set_app_type(CRT_CONSOLE_APP);
+}
+
 int run_python(wchar_t **options, int argc, wchar_t **argv) {
     PythonMain python_main = load_python();
     if (!python_main) {
@@ -31,6 +42,7 @@ int run_python(wchar_t **options, int argc, wchar_t **argv) {
                 GetLastError());
         return EXIT_FAILURE;
     }
+    declare_console_program();
     int option_count = 0;
     while (options[option_count]) option_count++;
     wchar_t *words[argc + option_count + 2];
