@@ -1,4 +1,5 @@
 import subprocess
+import sys
 
 import pytest
 
@@ -13,6 +14,8 @@ def model(tmp_path_factory):
 
 @pytest.fixture
 def no_vulkan(monkeypatch, tmp_path):
+    if sys.platform == "win32":
+        pytest.skip("an elevated Windows process, or Wine, finds its drivers regardless")
     for name in ("VK_DRIVER_FILES", "VK_ICD_FILENAMES"):
         monkeypatch.setenv(name, str(tmp_path / "absent.json"))
 

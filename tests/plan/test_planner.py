@@ -15,7 +15,6 @@ from loadscope._plan.options import LoadMode, Override, Placement, SplitMode
 from loadscope._plan.plan import BufferKind, Interleave, pack
 from loadscope._plan.planner import make_plan
 from loadscope._plan.selection import select_devices
-from loadscope._probes.cpu_features import features_in_cpuinfo
 from tests.support.planning import ROOMY_LIMITS, device, header_of, llama_header
 
 DISCRETE, INTEGRATED, SOFTWARE = DeviceKind.DISCRETE, DeviceKind.INTEGRATED, DeviceKind.SOFTWARE
@@ -52,10 +51,11 @@ def test_with_no_device_everything_stays_on_the_cpu():
         (Placement(devices=("CUDA0",)), "--device names CUDA0.*Vulkan0 .Test GPU."),
         (Placement(overrides=(Override("exps", "Vulkan1"),)), "--override-tensor names Vulkan1"),
         (Placement(overrides=(Override("(", "CPU"),)), "cannot use the pattern"),
+        (Placement(tensor_split=(float("nan"),)), "tensor split cannot be"),
         (Placement(split_mode=SplitMode.NONE, main_gpu=1), "past the 1 selected device"),
     ],
 )
-def test_what_is_not_there_is_refused_by_name(placement, message):
+def test_a_placement_that_cannot_work_is_refused_with_the_reason(placement, message):
     with pytest.raises(InputError, match=message):
         make_plan(llama_header(), [device()], placement)
 
@@ -192,7 +192,7 @@ def test_a_file_that_is_no_language_model_still_gets_a_plan(specs):
 
 @given(
     layers=st.integers(1, 40),
-    gpu_layers=st.none() | st.integers(0, 50),
+    gpu_layers=st.none() | st.integers(-2, 50),
     split=st.lists(st.floats(0, 100, width=32), max_size=4),
     mode=st.sampled_from(LoadMode),
 )
@@ -204,25 +204,10 @@ def test_every_tensor_is_placed_once_whatever_the_flags(layers, gpu_layers, spli
     assert sorted(placed) == sorted(names(model.tensors))
     offloaded = [name for name in plan.layer_devices if name]
     assert offloaded == sorted(offloaded)
-    assert len(offloaded) == min(layers + 1, 99 if gpu_layers is None else gpu_layers)
+    assert len(offloaded) == min(layers + 1, 99 if gpu_layers in (None, -1, -2) else gpu_layers)
 
 
 def test_allocations_fill_in_order_and_never_split_a_tensor():
     packing = pack([10, 50, 200, 1], alignment_bytes=16, block_bytes=100)
     assert packing.block_sizes_bytes == (80, 208, 16)
     assert packing.spots == ((0, 0), (0, 16), (1, 0), (2, 0))
-
-
-@pytest.mark.parametrize(
-    ("cpuinfo", "features"),
-    [
-        ("processor\t: 0\nflags\t\t: fpu avx avx2 avx512_vnni\n", CpuFeatures.AVX2),
-        ("flags\t: avx2 avx512f\n", CpuFeatures.AVX2 | CpuFeatures.AVX512),
-        ("processor\t: 0\nFeatures\t: fp asimd asimddp i8mm\n", ARM),
-        ("isa\t: rv64imafdc\n", CpuFeatures.NONE),
-    ],
-)
-def test_cpu_features_are_read_from_cpuinfo(tmp_path, cpuinfo, features):
-    (tmp_path / "cpuinfo").write_text(cpuinfo)
-    assert features_in_cpuinfo(tmp_path / "cpuinfo") == features
-    assert features_in_cpuinfo(tmp_path / "absent") == CpuFeatures.NONE

@@ -21,7 +21,7 @@ from tests.support.planning import device
 AWKWARD = [
     *("3,1", "0.5", "-1", "1kb", "--", "-a.b", "@list", "~", "*", "#", "a=b", "a;b", "{a,b}"),
     *(r"blk\.(1|2)\.ffn_.*$=CPU", "^output", "a&b", "<in>", "wow!", "`pwd`", "$HOME", "$(pwd)"),
-    *(r"C:\my models\new.gguf", "D:\\ends here\\", "100%", "%PATH%", r"a\%OS%\b"),
+    *(r"C:\my models\new.gguf", "D:\\ends here\\", "100%", "%%", "%PATH%", r"a\%OS%\b"),
     *("it's", "it\u2019s", "mod\u00e8le \u6a21\u578b.gguf", 'say "hi"', 'a\\"b&c', ""),
 ]
 ECHO = "import json, os, sys; print(json.dumps([sys.argv[1:], os.environ['GGML_A']]))"

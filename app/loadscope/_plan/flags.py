@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from loadscope._base.errors import InputError
 from loadscope._plan.options import LoadMode, Override, Placement, SplitMode
 from loadscope._plan.overrides import CPU, compile_pattern, moe_overrides, targets_cpu
+from loadscope._plan.selection import MAX_SHARE
 
 MAX_MOE_LAYERS = 9999
 
 _WHOLE_NUMBER = re.compile(r"[+-]?\d{1,10}", re.ASCII)
 _SHARE = re.compile(r"\+?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
-_SHARE_RANGE = (1e-30, 1e30)  # what single precision can still add up and divide
 _LOAD_MODES = {
     **{mode.value: mode for mode in LoadMode},
     "auto": LoadMode.MMAP,
@@ -62,8 +62,7 @@ def parse_tensor_split(text: str) -> tuple[float, ...]:
     """Raises InputError."""
     parts = [part.strip() for part in re.split("[,/]", text) if part.strip()]
     shares = tuple(float(part) for part in parts if _SHARE.fullmatch(part))
-    smallest, largest = _SHARE_RANGE
-    in_range = all(share == 0 or smallest < share < largest for share in shares)
+    in_range = all(share == 0 or 1 / MAX_SHARE < share < MAX_SHARE for share in shares)
     if len(shares) < len(parts) or not any(shares) or not in_range:
         raise _bad_value(
             "--tensor-split", text, "Give a share for each device, such as 3,1, not all of them 0."

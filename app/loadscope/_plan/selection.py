@@ -10,6 +10,8 @@ from loadscope._base.units import format_count
 from loadscope._plan.device import Device, DeviceKind
 from loadscope._plan.options import Placement, SplitMode
 
+MAX_SHARE = 1e30  # single precision must be able to add them up
+
 _PREFERENCE = (DeviceKind.DISCRETE, DeviceKind.INTEGRATED, DeviceKind.OTHER, DeviceKind.SOFTWARE)
 
 
@@ -50,7 +52,8 @@ def assign_layers(
     slots = layer_count + 1
     if not selected:
         return (None,) * slots
-    offloaded = slots if placement.gpu_layers is None else min(placement.gpu_layers, slots)
+    asked = placement.gpu_layers
+    offloaded = slots if asked is None or asked < 0 else min(asked, slots)
     sums = list(accumulate(_shares(selected, placement), lambda a, b: _float32(a + b)))
     bounds = [_float32(total / sums[-1]) for total in sums]
     return (None,) * (slots - offloaded) + tuple(
@@ -66,6 +69,11 @@ def _default_devices(devices: Sequence[Device]) -> tuple[Device, ...]:
 
 
 def _shares(selected: Sequence[Device], placement: Placement) -> list[float]:
+    if not all(0 <= share < MAX_SHARE for share in placement.tensor_split):
+        raise InputError(
+            f"The tensor split cannot be {placement.tensor_split}.",
+            "Give a share of 0 or more for each device, such as 3,1.",
+        )
     asked = [_float32(share) for share in placement.tensor_split[: len(selected)]]
     if any(asked):
         return asked + [0.0] * (len(selected) - len(asked))

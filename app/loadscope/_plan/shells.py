@@ -54,9 +54,9 @@ def _for_cmd(argument: str) -> str:
         raise InputError("cmd cannot pass an argument with a line break.", "Use PowerShell.")
     if _BARE_IN_CMD.fullmatch(argument):
         return argument
-    # Quotes do not stop cmd from expanding %NAME%; a caret outside them does.
+    # cmd expands %NAME% even in quotes, but leaves %"NAME"% alone, and the program drops those.
     pieces = (re.sub(r'(\\+)(?="|\Z)', r"\1\1", piece) for piece in argument.split("%"))
-    return "^%".join('"' + piece.replace('"', '""') + '"' for piece in pieces)
+    return "%".join('"' + piece.replace('"', '""') + '"' for piece in pieces)
 
 
 def _for_powershell(argument: str) -> str:

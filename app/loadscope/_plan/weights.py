@@ -27,7 +27,6 @@ _WITHOUT_OUTPUT_WEIGHT = re.compile("bert|bitnet|clip")
 _WITH_OUTPUT_FIRST = ("gemma3n", "gemma4")  # so a tied output finds no embedding to share
 _WITH_MISNAMED_OUTPUT_NORM = ("lfm2", "lfm2moe")
 _WITH_PREDICTION_BLOCKS = ("qwen35", "qwen35moe")  # the others skip their multi-token blocks
-_KEPT_IN_SKIPPED_BLOCKS = re.compile(r"attn_[qkv]\.bias")
 # Within a block, as in the llama and qwen families. Others differ a little, which moves no size.
 _CREATION_ORDER = (
     *("attn_norm", "attn_qkv", "attn_q", "attn_k", "attn_v", "attn_output"),
@@ -69,7 +68,7 @@ def _layers_using(
     model: Model, tensor: Tensor, block: int | None, role: str
 ) -> Iterable[int | None]:
     if block is not None:
-        skipped = _is_skipped(model, block) and not _KEPT_IN_SKIPPED_BLOCKS.search(tensor.name)
+        skipped = _is_skipped(model, block) and not _survives_skipping(model, tensor, role)
         return () if skipped or role in _NEVER_USED else (min(block, model.layer_count),)
     if role in _INPUTS:
         return (None,)
@@ -91,6 +90,13 @@ def _is_skipped(model: Model, block: int) -> bool:
     if not predicting or model.architecture in _WITH_PREDICTION_BLOCKS:
         return False
     return block >= model.layer_count - predicting
+
+
+def _survives_skipping(model: Model, tensor: Tensor, role: str) -> bool:
+    """llama.cpp loads a few biases of a block that it otherwise skips."""
+    if role == "exp_probs_b":
+        return model.architecture == "glm-dsa"
+    return role in ("attn_q", "attn_k", "attn_v") and tensor.name.endswith(".bias")
 
 
 def _tied_embedding(model: Model) -> Tensor | None:
