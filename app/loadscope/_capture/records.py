@@ -102,6 +102,7 @@ class ModeUsed(Line, frozen=True, tag="mode"):
 class UploadPath(StrEnum):
     DIRECT = "direct"  # the CPU writes into mapped device memory
     ASYNC = "async"  # through a ring of staging slots
+    MIXED = "mixed"  # direct while the driver allocates, then async
     BLOCKING = "blocking"  # through staging, with a wait for each copy
 
 

@@ -81,8 +81,8 @@ def measure_link(device: LogicalDevice, worker: Worker) -> Ceiling:
             slot = ring.next_slot()
             if write_first:
                 ctypes.memset(slot.address, 0x5A, _LINK_SLOT_BYTES)
-            region = slot.offset_bytes, turn % _LINK_SLOTS * _LINK_SLOT_BYTES, _LINK_SLOT_BYTES
-            slot.copier.upload(slot.buffer, target.buffer, [region])
+            region = 0, turn % _LINK_SLOTS * _LINK_SLOT_BYTES, _LINK_SLOT_BYTES
+            slot.copier.upload(slot.staging, slot.offset_bytes, target, [region])
             ring.sent()
 
         for turn in range(_LINK_SLOTS):  # an untimed round, which faults the pages in

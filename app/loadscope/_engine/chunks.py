@@ -30,12 +30,14 @@ class Spot:
     def repack(self, source: memoryview, target: memoryview) -> None:
         """Write whole groups of this tensor's rows in the CPU's layout, where we know it."""
         # Imported late: numpy would add 15 MiB to every load's RAM.
+        import numpy as np
+
         from loadscope._engine.repack import can_reorder, reorder
 
         if self.interleave and can_reorder(self.tensor.type_name, self.interleave):
             reorder(self.tensor.type_name, self.interleave, self.row_bytes, source, target)
         else:
-            target[:] = source
+            np.copyto(np.asarray(target), np.asarray(source))  # unlike a slice, it frees the GIL
 
 
 @dataclass(slots=True)

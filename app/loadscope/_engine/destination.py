@@ -19,7 +19,7 @@ from loadscope._engine.vk.api import VulkanError
 from loadscope._engine.vk.logical import Allocation, LogicalDevice
 from loadscope._plan.plan import Buffer, BufferKind
 
-_WAIT_SLICE_S = 0.05
+WAIT_SLICE_S = 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +68,7 @@ class Destination:
         if index >= len(self.blocks):
             worker.begin(Activity.QUEUED)
             with self._grown:
-                while not self._grown.wait_for(lambda: index < len(self.blocks), _WAIT_SLICE_S):
+                while not self._grown.wait_for(lambda: index < len(self.blocks), WAIT_SLICE_S):
                     self._context.check()
         return self.blocks[index]
 

@@ -5,8 +5,6 @@ from dataclasses import replace
 
 from loadscope._plan.device import Device, DeviceKind
 
-VISIBLE_DEVICES_VARIABLE = "GGML_VK_VISIBLE_DEVICES"
-
 # Where two drivers offer one card, the earlier of these wins; a layer over Direct3D comes last.
 _DRIVER_RANKS = {"radv": 0, "nvidia": 0, "intel open-source": 0, "dozen": 2}
 

@@ -53,6 +53,8 @@ class Pipeline:
         if self._schedule.follows_llama:
             self._prepare_as_llama(source, gpus, worker)
             stages = [stage for stage in stages if stage[0].buffer.kind is not BufferKind.MAPPED]
+        else:
+            source.expect_parallel_readers()
         for index, stage in enumerate(stages):
             crew.run_all(self._tasks(stage, source, gpus))
             if index + 1 < len(stages):
@@ -73,8 +75,13 @@ class Pipeline:
         tasks: list[tuple[str, str | None, Task]] = []
         if not self._schedule.follows_llama:
             # Devices first: opening one takes longest, and the rest can start meanwhile.
-            for lane in sorted(stage, key=lambda each: not each.device_name):
-                tasks.append((f"{lane.buffer.name} allocator", None, partial(lane.allocate, gpus)))
+            for device in dict.fromkeys(
+                [*filter(None, (each.buffer.device for each in stage)), None]
+            ):
+                lanes = [lane for lane in stage if lane.buffer.device == device]
+                tasks.append(
+                    (f"{device or 'host'} allocator", None, partial(_allocate, lanes, gpus))
+                )
         has_device = any(lane.device_name for lane in stage)
         for lane in stage:
             tasks += lane.reading_tasks(
@@ -125,3 +132,11 @@ class Pipeline:
 
     def _mapped_lanes(self) -> list[Lane]:
         return [lane for lane in self.lanes.values() if lane.buffer.kind is BufferKind.MAPPED]
+
+
+def _allocate(lanes: list[Lane], gpus: Gpus, worker: Worker) -> None:
+    """One device's buffers in turn, starting with whichever can be filled meanwhile."""
+    for lane in sorted(lanes, key=lambda each: (not each.style.direct, bool(each.device_name))):
+        lane.allocate(gpus, worker)
+    for lane in lanes:
+        lane.driver_is_free.set()

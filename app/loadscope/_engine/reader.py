@@ -20,14 +20,13 @@ OnLanded = Callable[[Chunk, float], None]  # with the time at which the chunk wa
 
 
 class Reader:
-    def __init__(
-        self, source: Source, style: Style, worker: Worker, on_landed: OnLanded, *, drop_pages: bool
-    ) -> None:
+    def __init__(self, source: Source, style: Style, worker: Worker, on_landed: OnLanded) -> None:
         self._source = source
         self._style = style
         self._worker = worker
         self._on_landed = on_landed
-        self._drops_pages = drop_pages and source.mode is LoadMode.MMAP
+        self._drops_pages = style.drops_pages and source.mode is LoadMode.MMAP
+        self.direct = style.direct
         self._scratch = Scratch(worker.context)
         self._ring_handle = ExitStack()
         self.ring: Ring | None = None
@@ -40,7 +39,7 @@ class Reader:
         self._scratch.release()
 
     def uses_ring(self, block: Block) -> bool:
-        return block.allocation is not None and not (self._style.direct and block.address)
+        return block.allocation is not None and not (self.direct and block.address)
 
     def reserve_ring(self, device: LogicalDevice, size_bytes: int) -> Ring:
         """For whole tensors the one slot grows to the largest so far, as llama.cpp's does."""
@@ -85,10 +84,9 @@ class Reader:
         else:
             ctypes.memmove(slot.address, self._to_scratch(chunk), chunk.size_bytes)
         self._worker.begin(Activity.GPU, "vkQueueSubmit")
-        regions = [(start + source, target, size) for source, target, size in chunk.regions]
-        slot.copier.upload(slot.buffer, block.allocation.buffer, regions)
+        slot.copier.upload(slot.staging, start, block.allocation, chunk.regions)
         ring.sent(landed)
-        if self._style.slots == 1:
+        if self._style.blocking:
             ring.drain()
 
     def _write(self, chunk: Chunk, address: int) -> None:
@@ -111,7 +109,7 @@ class Reader:
 
     def _start_reading(self, chunk: Chunk) -> None:
         self._worker.begin(Activity.READING)
-        if self._drops_pages:  # one call instead of a page fault every 64 KiB
+        if self._drops_pages and self._style.from_disk:
             self._source.prefetch(chunk.shard, chunk.offset_bytes, chunk.size_bytes)
 
     def _to_scratch(self, chunk: Chunk) -> int:

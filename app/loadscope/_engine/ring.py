@@ -13,9 +13,9 @@ from loadscope._engine.crew import Activity, Worker
 from loadscope._engine.memory_types import staging_types
 from loadscope._engine.native import system
 from loadscope._engine.source import DIRECT_ALIGNMENT_BYTES, READ_SLACK_BYTES
-from loadscope._engine.vk.api import Handle, VulkanError
+from loadscope._engine.vk.api import VulkanError
 from loadscope._engine.vk.copier import Copier, Copiers
-from loadscope._engine.vk.logical import LogicalDevice
+from loadscope._engine.vk.logical import Allocation, LogicalDevice
 
 _WAIT_SLICE_NS = 50_000_000  # how often a wait looks up to see whether the load has stopped
 
@@ -23,8 +23,8 @@ _WAIT_SLICE_NS = 50_000_000  # how often a wait looks up to see whether the load
 @dataclass(slots=True)
 class Slot:
     copier: Copier
-    buffer: Handle
-    offset_bytes: int  # in the buffer
+    staging: Allocation
+    offset_bytes: int  # in the staging buffer
     address: int
     on_done: Callable[[], None] | None = None
 
@@ -48,7 +48,7 @@ class Ring:
             # Drivers need only align a mapping to 64 bytes.
             first = -staging.address % DIRECT_ALIGNMENT_BYTES
             self._free = deque(
-                Slot(copier, staging.buffer, offset, staging.address + offset)
+                Slot(copier, staging, offset, staging.address + offset)
                 for index, copier in enumerate(copiers.each)
                 for offset in (first + index * stride_bytes,)
             )

@@ -7,13 +7,16 @@ from enum import Enum, auto
 from loadscope._base.units import MIB
 from loadscope._capture.machine import DriveKind
 from loadscope._engine.memory_types import MemoryWishes
-from loadscope._plan.device import Device
 from loadscope._plan.options import Loader, LoadMode, LoadSettings, RepackOrder, Route
 from loadscope._plan.plan import Buffer, BufferKind, Plan
+from loadscope._plan.spelling import NO_VIDMEM_VARIABLE, SYSMEM_FALLBACK_VARIABLE
+from loadscope._probes.nvml import NVIDIA_VENDOR_ID
 
 CHUNK_BYTES = 4 * MIB
 _BLOCK_BYTES = 256 * MIB  # small, so that copying starts early; large enough to allocate quickly
-_MAX_READERS = 8
+_MAX_READERS = 13  # at 8 MiB each, the most that keeps the process within 256 MiB
+_MAX_DOUBLE_BUFFERED_READERS = 8
+_MAX_READERS_FROM_DISK = 8
 _HOST_READERS_BESIDE_A_DEVICE = 4
 _MIN_READERS_FROM_DISK = 4  # these wait more than they work, so cores do not limit them
 _SEQUENTIAL_READERS = {DriveKind.SPINNING: 1, DriveKind.NETWORK: 2}
@@ -45,8 +48,12 @@ class Style:
     block_bytes: int | None
     coalesce: bool = False  # a chunk may span tensors
     readers: int = 1
-    slots: int = 1  # for each reader; with one, every copy is waited for
+    slots: int = 1  # for each reader
+    blocking: bool = True  # each copy is waited for at once
     direct: bool = False  # write into device memory, where that is mapped
+    copies_after_allocating: bool = False  # and no longer writes directly from then on
+    from_disk: bool = False
+    drops_pages: bool = False  # of the mapping, once they are copied
     temporary: Temporary = Temporary.NONE
     fallback: "Style | None" = None  # if the ring cannot be allocated
 
@@ -76,58 +83,77 @@ def make_schedule(plan: Plan, settings: LoadSettings, around: Surroundings) -> S
 
 def drive_readers(drive: DriveKind) -> int:
     """How many reads at a time get the most from a drive."""
-    return _SEQUENTIAL_READERS.get(drive, _MAX_READERS)
+    return _SEQUENTIAL_READERS.get(drive, _MAX_READERS_FROM_DISK)
 
 
 def _tuned_schedule(plan: Plan, settings: LoadSettings, around: Surroundings) -> Schedule:
-    from_disk = not around.cached or settings.placement.load_mode is LoadMode.DIO
-    sequential_readers = _SEQUENTIAL_READERS.get(around.drive) if from_disk else None
-    devices = {device.name: device for device in plan.devices}
-    device_count = sum(buffer.kind is BufferKind.DEVICE for buffer in plan.buffers)
-    total_readers = min(max(around.cores, _MIN_READERS_FROM_DISK if from_disk else 1), _MAX_READERS)
-
-    def style_for(buffer: Buffer) -> Style:
-        if buffer.kind is BufferKind.REPACK and settings.repack_order is not RepackOrder.AUTO:
-            return _whole_tensor_style(buffer, settings.repack_order)
-        on_device = buffer.kind is BufferKind.DEVICE
-        if on_device:
-            readers = max(total_readers // device_count, min(total_readers, 2))
-        elif device_count:
-            readers = min(total_readers, _HOST_READERS_BESIDE_A_DEVICE)
-        else:
-            readers = total_readers
-        return Style(
-            Order.FILE,
-            settings.chunk_bytes or CHUNK_BYTES,
-            min(buffer.block_bytes or _BLOCK_BYTES, _BLOCK_BYTES),
-            coalesce=buffer.kind is not BufferKind.REPACK,
-            readers=settings.readers or sequential_readers or readers,
-            slots=2 if settings.async_uploads else 1,
-            direct=on_device and _writes_directly(devices[buffer.name], settings),
-        )
-
-    in_turn = _load_order(plan, settings.repack_order)
     if settings.repack_order is not RepackOrder.AUTO and _repacks(plan):
-        stages = in_turn
-    elif sequential_readers:
-        by_position = sorted(plan.buffers, key=_position_in_file)
-        stages = tuple((buffer.name,) for buffer in by_position)
+        stages = _load_order(plan, settings.repack_order)
+    elif _from_disk(settings, around) and around.drive in _SEQUENTIAL_READERS:
+        stages = tuple((buffer.name,) for buffer in sorted(plan.buffers, key=_position_in_file))
     else:
         stages = (tuple(buffer.name for buffer in plan.buffers),)
     return Schedule(
         stages,
-        {buffer.name: style_for(buffer) for buffer in plan.buffers},
+        {buffer.name: _tuned_style(buffer, plan, settings, around) for buffer in plan.buffers},
         MemoryWishes(settings.host_visible_vidmem, settings.sysmem_fallback),
         follows_llama=False,
         transfer_queue=True,
     )
 
 
-def _writes_directly(device: Device, settings: LoadSettings) -> bool:
+def _tuned_style(buffer: Buffer, plan: Plan, settings: LoadSettings, around: Surroundings) -> Style:
+    if buffer.kind is BufferKind.REPACK and settings.repack_order is not RepackOrder.AUTO:
+        return replace(_whole_tensor_style(buffer, settings.repack_order), drops_pages=True)
+    from_disk = _from_disk(settings, around)
+    device_count = sum(each.kind is BufferKind.DEVICE for each in plan.buffers)
+    readers = _reader_count(buffer, device_count, around, from_disk)
+    style = Style(
+        Order.FILE,
+        settings.chunk_bytes or CHUNK_BYTES,
+        min(buffer.block_bytes or _BLOCK_BYTES, _BLOCK_BYTES),
+        coalesce=buffer.kind is not BufferKind.REPACK,
+        readers=settings.readers or readers,
+        from_disk=from_disk,
+        drops_pages=True,
+    )
+    if buffer.kind is not BufferKind.DEVICE:
+        return style
+    device = next(each for each in plan.devices if each.name == buffer.device)
+    mode = settings.placement.load_mode
+    # Many readers hide one another's waits, and what limits them is Python's cost for each chunk.
+    # So each gets one slot, and spends the other's share on a larger chunk or its mapped pages.
+    many = style.readers * device_count > _MAX_DOUBLE_BUFFERED_READERS
+    if many and mode is LoadMode.NONE and not settings.chunk_bytes:
+        style = replace(style, chunk_bytes=2 * CHUNK_BYTES)
     # A drive cannot be trusted to write into video memory: NVIDIA's answers "Bad address".
-    if not settings.host_visible_vidmem or settings.placement.load_mode is LoadMode.DIO:
-        return False
-    return settings.route is not Route.STAGED
+    direct = settings.host_visible_vidmem and mode is not LoadMode.DIO
+    # NVIDIA's driver holds up copies while it allocates; after that they are twice as fast as
+    # direct writes. Neither matters while a drive sets the pace.
+    waits = device.vendor_id == NVIDIA_VENDOR_ID and not from_disk
+    return replace(
+        style,
+        slots=1 if many or not settings.async_uploads else 2,
+        blocking=not settings.async_uploads,
+        direct=direct and settings.route is not Route.STAGED,
+        copies_after_allocating=waits and not (direct and settings.route is Route.DIRECT),
+    )
+
+
+def _from_disk(settings: LoadSettings, around: Surroundings) -> bool:
+    return not around.cached or settings.placement.load_mode is LoadMode.DIO
+
+
+def _reader_count(buffer: Buffer, device_count: int, around: Surroundings, from_disk: bool) -> int:
+    if from_disk and around.drive in _SEQUENTIAL_READERS:
+        return _SEQUENTIAL_READERS[around.drive]
+    if from_disk:
+        total = min(max(around.cores, _MIN_READERS_FROM_DISK), _MAX_READERS_FROM_DISK)
+    else:
+        total = min(around.cores, _MAX_READERS)
+    if buffer.kind is BufferKind.DEVICE:
+        return max(total // device_count, min(total, 2))
+    return min(total, _HOST_READERS_BESIDE_A_DEVICE) if device_count else total
 
 
 def _llama_schedule(plan: Plan, settings: LoadSettings, variables: Mapping[str, str]) -> Schedule:
@@ -156,13 +182,14 @@ def _llama_schedule(plan: Plan, settings: LoadSettings, variables: Mapping[str, 
             settings.chunk_bytes or slot_bytes,
             buffer.block_bytes,
             slots=_LLAMA_SLOTS,
+            blocking=False,
             fallback=blocking,
         )
 
     # llama.cpp asks only whether a variable is set, so "=0" switches it on too.
     wishes = MemoryWishes(
-        settings.host_visible_vidmem and "GGML_VK_DISABLE_HOST_VISIBLE_VIDMEM" not in variables,
-        settings.sysmem_fallback or "GGML_VK_ALLOW_SYSMEM_FALLBACK" in variables,
+        settings.host_visible_vidmem and NO_VIDMEM_VARIABLE not in variables,
+        settings.sysmem_fallback or SYSMEM_FALLBACK_VARIABLE in variables,
         prefer_host="GGML_VK_PREFER_HOST_MEMORY" in variables,
     )
     return Schedule(

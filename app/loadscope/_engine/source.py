@@ -85,6 +85,10 @@ class Source:
     def mapped_address(self, shard: int, offset_bytes: int) -> int:
         return self._mappings[shard] + offset_bytes
 
+    def expect_parallel_readers(self) -> None:
+        for address, shard in zip(self._mappings, self.shards, strict=False):
+            system.fault_in_large_reads(address, shard.size_bytes)
+
     def prefetch(self, shard: int, offset_bytes: int, size_bytes: int) -> bool:
         """Fetch mapped pages in one call. True if that also made them resident."""
         try:

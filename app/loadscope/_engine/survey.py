@@ -8,12 +8,13 @@ from dataclasses import replace
 import msgspec
 
 from loadscope._engine.channel import take_standard_output
-from loadscope._engine.naming import VISIBLE_DEVICES_VARIABLE, name_devices
+from loadscope._engine.naming import name_devices
 from loadscope._engine.vk.api import NoLoaderError, VulkanError
 from loadscope._engine.vk.instance import Instance
 from loadscope._engine.vk.logical import LogicalDevice
 from loadscope._engine.vk.physical import PhysicalDevice
 from loadscope._plan.device import Device, DeviceList
+from loadscope._plan.spelling import VISIBLE_DEVICES_VARIABLE
 
 OPEN_COST_FLAG = "--open-cost"
 

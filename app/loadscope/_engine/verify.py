@@ -49,7 +49,7 @@ def _loaded_bytes(
         slot = ring.next_slot()
         worker.begin(Activity.GPU, "vkQueueSubmit")
         region = offset_bytes, slot.offset_bytes, piece.size_bytes
-        slot.copier.download(block.allocation.buffer, slot.buffer, region)
+        slot.copier.download(block.allocation, slot.staging, region)
         ring.sent()
         ring.drain()
         return slot.address

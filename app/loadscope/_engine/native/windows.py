@@ -154,6 +154,10 @@ def prefer_huge_pages(address: int, size_bytes: int) -> None:
     """Large pages need a privilege that ordinary users lack."""
 
 
+def fault_in_large_reads(address: int, size_bytes: int) -> None:
+    """`populate` already reads in large pieces."""
+
+
 def populate(address: int, size_bytes: int) -> bool:
     """Prefetching fills the file cache in large reads, but not our working set."""
     entry = _AddressAndWord(address, size_bytes)
