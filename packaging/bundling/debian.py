@@ -1,7 +1,6 @@
 """A Debian tree to run programs in, apart from whatever this machine has installed."""
 
 import os
-import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,6 +19,10 @@ _KEYRING = system.Need(
 )
 # The mounts exist only in a private namespace, and so vanish with the last process in it.
 _PRIVATELY = ("unshare", "--mount", "--propagation=private")
+# By way of /mnt, because debootstrap fails on a path with a space.
+_CREATE = """
+mount --bind "$1" /mnt && PATH=$PATH:/usr/sbin exec debootstrap --variant=minbase "$2" /mnt
+"""
 _ENTER = """
 tree=$1; shift
 while [ "$1" != -- ]; do
@@ -54,8 +57,7 @@ def tree_with(name: str, packages: Sequence[str]) -> Path:
     def install(root: Path) -> None:
         system.provide([_DEBOOTSTRAP, _KEYRING])
         say(f"Installing Debian {_SUITE} into {root}")
-        debootstrap = shutil.which("debootstrap") or "/usr/sbin/debootstrap"
-        run([*_PRIVATELY, debootstrap, "--variant=minbase", _SUITE, root], capture=True)
+        run([*_PRIVATELY, "sh", "-c", _CREATE, "sh", root, _SUITE], capture=True)
         # No service starts in here, and nothing in here is worth waiting on the disk for.
         (root / "usr/sbin/policy-rc.d").write_text("#!/bin/sh\nexit 101\n")
         (root / "usr/sbin/policy-rc.d").chmod(0o755)
