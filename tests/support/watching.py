@@ -19,7 +19,7 @@ LOGS = Path(__file__).parents[1] / "watch" / "logs"
 # A virtual environment's python.exe is only a launcher, which would be one more process.
 PYTHON = getattr(sys, "_base_executable", sys.executable)
 
-linux_only = pytest.mark.skipif(sys.platform == "win32", reason="needs signals or /proc")
+linux_only = pytest.mark.skipif(sys.platform == "win32", reason="needs signals, sh or /proc")
 
 
 def log_text(name):

@@ -114,6 +114,35 @@ def test_a_log_that_the_process_writes_is_found(tmp_path):
 
 
 @linux_only
+def test_a_runner_is_followed_in_the_log_of_the_ollama_that_started_it(tmp_path):
+    ollama, log, mark = tmp_path / "ollama", tmp_path / "server.log", uuid.uuid4().hex
+    ollama.symlink_to("/bin/sh")
+    start, fit, rest = log_text("ollama-engine").partition("Operation:fit ")
+    log.write_text(log_text("allocation-failure") + start + fit)
+    serve = 'read go; ("$0" -c "read go; :" "$MARK" --model blob 2>/dev/null); :'
+    with (
+        log.open("ab", buffering=0) as output,
+        running(
+            [ollama, "-c", serve],
+            env={"MARK": mark},
+            bufsize=0,
+            **PIPES | {"stderr": output},
+        ) as server,
+    ):
+        session = AttachSession(None, (), stop=StopWhen(Phase.READY, 60), containing=mark)
+        server.stdin.write(b"go\n")
+
+        def load_once_watched(run):
+            if isinstance(run.records[-1], Sample) and len(run.all(Sample)) == 1:
+                output.write(rest.encode())
+
+        run = watch(session, load_once_watched)
+
+    assert [outcome.status for outcome in run.all(Outcome)] == [Status.OK] * 2
+    assert sizes_mib(run) == {"CPU": 114.5}
+
+
+@linux_only
 def test_without_permission_it_shows_what_it_can_and_says_what_it_cannot():
     if os.geteuid() != 0:
         pytest.skip("only root can start a process and then act as another user")

@@ -156,6 +156,19 @@ def test_an_unexplained_exit_quotes_the_last_line():
     assert failure.cause == "The program exited with code 3. Its last line was: no licence."
 
 
+def test_what_a_model_says_is_no_error_if_llama_cpp_exits_cleanly():
+    launch = Launch(script("replay('server'); print('A Segmentation fault is')"), name="llama-cli")
+
+    assert watch(LaunchSession(launch, ())).status is Status.OK
+
+
+def test_a_death_during_the_upload_is_timed():
+    run = launched("replay('h100-cut-off'); time.sleep(1); sys.exit(1)")
+
+    outcome = run.latest(Outcome)
+    assert outcome.seconds == pytest.approx(outcome.t_s - run.start_of(Phase.METADATA))
+
+
 def test_a_crash_after_ready_shows():
     crash = (
         "os._exit(0xC0000005 - 2**32)" if sys.platform == "win32" else "os.kill(os.getpid(), 11)"

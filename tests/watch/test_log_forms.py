@@ -1,6 +1,7 @@
 """However a log was saved or prefixed, it gives the same result."""
 
 import re
+import textwrap
 
 import pytest
 from hypothesis import given
@@ -120,6 +121,13 @@ def test_lines_in_any_order_give_records_that_can_be_saved(lines):
     for record in records + parser.finish():
         assert decode(encode(record)) == record
         assert (getattr(record, "seconds", None) or 0) >= 0
+
+
+def test_lines_that_powershell_has_wrapped_keep_the_figures():
+    lines = (textwrap.fill(line, 119) for line in log_text("server").splitlines())
+    run = read_log("llama-server.exe : " + "\n".join(lines))
+
+    assert result(run)[:3] == result(read_log(LOGS / "server.log"))[:3]
 
 
 def test_a_decimal_comma_is_read():

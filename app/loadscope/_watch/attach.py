@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 
 from loadscope._base.errors import InputError
+from loadscope._base.units import MIB
 from loadscope._capture.cards import new_header
 from loadscope._capture.records import Note, Outcome, Phase, PhaseStart, Record, Status
 from loadscope._capture.watching import Program, WatchMode
@@ -15,11 +16,12 @@ from loadscope._plan.options import Loader
 from loadscope._watch.exits import OOM_KILL, OomKiller
 from loadscope._watch.family import Family
 from loadscope._watch.feeds import POLL_S, Feed, FileFeed, LogFile, Silence, standard_input
+from loadscope._watch.log.times import Moment, arrival
 from loadscope._watch.observer import FROM_OUTSIDE, Observer, ggml_variables
 from loadscope._watch.reading import Ending, Reading
 from loadscope._watch.runtimes import Lookout, RunningProgram, describe
 from loadscope._watch.session import NEVER, STANDARD_INPUT, StopWhen, WatchSession
-from loadscope._watch.traces import log_of, model_of
+from loadscope._watch.traces import is_idle_server, log_of, model_of
 
 _NO_LOG = (
     "This process's log cannot be found, so phases and buffer sizes are unknown. Name the log "
@@ -55,7 +57,7 @@ class AttachSession(WatchSession):
         reading = Reading(Program(WatchMode.ATTACH))
         observer = Observer(reading, self._devices, self._clock)
         if not self._process:
-            yield Note(0.0, "Waiting for the next program to start a load.")
+            yield Note(0.0, "This watch starts with the next program that loads a model.")
         found = self._process or self._wait()
         if not found:
             yield Outcome(0.0, Status.CANCELLED)
@@ -74,8 +76,8 @@ class AttachSession(WatchSession):
     def _record(
         self, process: psutil.Process, running: RunningProgram, reading: Reading, observer: Observer
     ) -> Iterator[Record]:
-        family = observer.family = Family([process])
-        family.refresh()
+        family = observer.family = Family()
+        family.adopt(process, with_descendants=True)
         oom_killer = OomKiller()
 
         def goes_on() -> bool:
@@ -111,21 +113,23 @@ class AttachSession(WatchSession):
     ) -> Generator[Record, None, Feed]:
         if self._reads_input:
             return standard_input(self._clock)
-        log, has_past = self._log, self._process is not None
-        if not log and (found := log_of(process)):
-            log, is_its_own = found
-            has_past |= is_its_own
-            if not has_past:
-                log.skip_to_end()
+        log = self._log or log_of(process)
         if not log:
             yield Note(0.0, _NO_LOG)
             return Silence()
-        if has_past:
-            yield from observer.enrich(
-                reading.read_last_load(log.reread, log.new_lines(), timed=False)
-            )
-            if self._process and reading.load.reached(Phase.CONTEXT):
-                yield Note(0.0, "The log's last load was over before this watch began.")
+        is_new = self._process is None
+        if is_new and log is not self._log:
+            log.skip_to_end(but_bytes=MIB)
+        if not is_new and is_idle_server(observer.family.members.values()):
+            log.skip_to_end()
+
+        def time_of(line: str) -> Moment:
+            # A new process has printed these since the last look for it; an old one, at any time.
+            return arrival(line, 0.0, POLL_S + self._clock() if is_new else None)
+
+        yield from observer.enrich(reading.read_last_load(log.peek(), log.new_lines(), time_of))
+        if not is_new and reading.load.reached(Phase.CONTEXT):
+            yield Note(0.0, "A load in the log was over before this watch began.")
         return FileFeed(log, self._clock)
 
 

@@ -25,10 +25,10 @@ class Child:
     """Entering starts the warden, `start` the program, and leaving ends both. One thread."""
 
     output: IO[bytes]  # its stdout and stderr together; the reader closes it
-    family: Family
 
     def __init__(self) -> None:
         self.peak_rss_bytes: int | None = None  # the kernel's figure, once it has exited
+        self.family = Family()
         self._program: subprocess.Popen[bytes] | None = None
         self._inherited_peak_bytes = 0
 
@@ -65,7 +65,7 @@ class Child:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
-                creationflags=NO_CONSOLE_WINDOW,
+                creationflags=_console_flags(share_input),
             )
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
@@ -77,10 +77,9 @@ class Child:
         self.output = self._program.stdout
         self._tell_warden([self._program.pid])
         self._inherited_peak_bytes = _own_peak_bytes()
-        try:
-            self.family = Family([psutil.Process(self._program.pid)], self._program.pid)
-        except psutil.NoSuchProcess:  # on Windows, it may be gone already
-            self.family = Family([])
+        self.family.session = self._program.pid
+        with suppress(psutil.NoSuchProcess):  # on Windows, it may be gone already
+            self.family.adopt(psutil.Process(self._program.pid))
 
     def is_running(self) -> bool:
         """A launcher that exits cleanly lives on in the children that it leaves."""
@@ -125,6 +124,13 @@ class Child:
         assert self._warden.stdin
         with suppress(OSError):
             self._warden.stdin.write(b"".join(b"%d\n" % pid for pid in pids))
+
+
+def _console_flags(share_input: bool) -> int:
+    """On Windows it can read our console only from inside. Its own group spares it Ctrl-C."""
+    if sys.platform == "win32" and share_input and os.isatty(0):
+        return subprocess.CREATE_NEW_PROCESS_GROUP
+    return NO_CONSOLE_WINDOW
 
 
 def _own_peak_bytes() -> int:

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Iterable
 from contextlib import suppress
 
 import psutil
@@ -11,12 +10,19 @@ import psutil
 class Family:
     """`refresh` belongs to one thread; `pids` may be called from any."""
 
-    def __init__(self, roots: Iterable[psutil.Process], session: int | None = None) -> None:
-        """On Linux, every process in `session` belongs too, which catches a daemon's orphans."""
-        self.members = {root.pid: root for root in roots}
-        self._session = session
+    def __init__(self) -> None:
+        """Of the processes that exist by now, only those that `adopt` finds will belong."""
+        self.members: dict[int, psutil.Process] = {}
+        self.session: int | None = None  # Linux: all of it belongs, a daemon's orphans included
+        self._pids: tuple[int, ...] = ()
+        self._seen = set(psutil.pids())
+
+    def adopt(self, root: psutil.Process, *, with_descendants: bool = False) -> None:
+        self.members[root.pid] = root
+        with suppress(psutil.Error):
+            descendants = root.children(recursive=True) if with_descendants else []
+            self.members |= {each.pid: each for each in descendants if each.pid != os.getpid()}
         self._pids = tuple(self.members)
-        self._seen: set[int] = set()
 
     def pids(self) -> tuple[int, ...]:
         return self._pids
@@ -40,14 +46,12 @@ class Family:
         return joined
 
     def _is_kin(self, process: psutil.Process, parent_pid: int) -> bool:
-        if process.pid == os.getpid():
-            return False  # the watched program may be the one that started Loadscope
         with suppress(psutil.Error, OSError):
             if parent := self.members.get(parent_pid):
                 # Windows keeps the id of a parent long gone, which another process may now have.
                 return parent.create_time() <= process.create_time()
-            if self._session and sys.platform != "win32":
-                return os.getsid(process.pid) == self._session
+            if self.session and sys.platform != "win32":
+                return os.getsid(process.pid) == self.session
         return False
 
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Protocol, Self
+from typing import IO, Protocol
 
 from loadscope._base.errors import InputError
 from loadscope._base.units import KIB
@@ -20,7 +20,8 @@ POLL_S = 0.05
 
 _CHUNK_BYTES = 64 * KIB
 _WAITING_CHUNKS = 256  # beyond this, a program that floods its output waits for us
-_PIPE_TICK_S = 0.0005
+_PIPE_TICK_S = 1e-6
+_FILE_POLL_S = 0.01
 _LAST_WORDS_S = 1.0
 _MARK_BYTES = 4
 
@@ -121,19 +122,17 @@ class LogFile:
                 f"Cannot read {path}: {error.strerror}.", "Check the path and its permissions."
             ) from error
 
-    def reread(self) -> Iterator[str]:
-        """Every line, without moving on."""
-        return copy.copy(self)._rewound().new_lines(last=True)
+    def peek(self) -> Iterator[str]:
+        """The lines that are still to be read, without moving on."""
+        return copy.deepcopy(self).new_lines(last=True)
 
-    def _rewound(self) -> Self:
-        self._decoder, self._offset_bytes = LineDecoder(), 0
-        return self
-
-    def skip_to_end(self) -> None:
+    def skip_to_end(self, but_bytes: int = 0) -> None:
         with suppress(OSError), self.path.open("rb") as file:
-            self._decoder.feed(file.read(_MARK_BYTES))  # which tell the encoding
-            self._decoder.drop_unfinished_line()
-            self._offset_bytes = file.seek(0, os.SEEK_END)
+            mark = file.read(_MARK_BYTES)  # which tells the encoding
+            if (size_bytes := file.seek(0, os.SEEK_END)) > but_bytes:
+                self._decoder.feed(mark)
+                self._decoder.drop_unfinished_line()
+                self._offset_bytes = size_bytes - but_bytes
 
     def new_lines(self, *, last: bool = False) -> Iterator[str]:
         """`last` also gives a final line that has no line break."""
@@ -141,7 +140,7 @@ class LogFile:
             status = os.fstat(file.fileno())
             replaced = self._identity not in (None, status.st_ino)
             if replaced or status.st_size < self._offset_bytes:
-                self._rewound()
+                self._decoder, self._offset_bytes = LineDecoder(), 0
             self._identity = status.st_ino
             file.seek(self._offset_bytes)
             while self._offset_bytes < status.st_size and (chunk := file.read(_CHUNK_BYTES)):
@@ -157,14 +156,17 @@ class FileFeed:
     def __init__(self, file: LogFile, clock: Clock) -> None:
         self._file = file
         self._clock = clock
+        self._read_s = clock()
 
     def read(self, wait_s: float) -> list[TimedLine]:
-        time.sleep(wait_s)
-        t_s = self._clock()
-        return [(text, arrival(text, t_s, POLL_S)) for text in self._file.new_lines()]
+        time.sleep(min(wait_s, _FILE_POLL_S))
+        before_s, self._read_s = self._read_s, self._clock()
+        tick_s = self._read_s - before_s  # they were written at some time in between
+        return [(text, arrival(text, self._read_s, tick_s)) for text in self._file.new_lines()]
 
     def read_rest(self) -> Iterable[TimedLine]:
-        return self.read(POLL_S)
+        time.sleep(POLL_S)  # whatever copies its output may lag
+        return self.read(0)
 
     def close(self) -> None:
         pass

@@ -14,7 +14,7 @@ from loadscope._plan.options import Loader
 from loadscope._watch.feeds import Feed, FileFeed, LogFile, standard_input
 from loadscope._watch.log.decoding import LineDecoder
 from loadscope._watch.log.parser import LogParser
-from loadscope._watch.log.times import NO_TIME
+from loadscope._watch.log.times import NO_TIME, StampClock
 from loadscope._watch.reading import Ending, Reading
 from loadscope._watch.session import NEVER, STANDARD_INPUT, StopWhen, WatchSession
 
@@ -56,7 +56,9 @@ class LogSession(WatchSession):
         yield reading.program
         source = self._source
         lines = source.new_lines(last=not self._follows) if isinstance(source, LogFile) else source
-        yield from reading.read_last_load(self._all_lines, self._until_cancelled(lines))
+        yield from reading.read_last_load(
+            self._all_lines(), self._until_cancelled(lines), StampClock().read
+        )
         ended, t_s = not self._cancelled.is_set(), reading.t_s
         if self._follows:
             self._start_clock(at_s=t_s)
@@ -73,7 +75,7 @@ class LogSession(WatchSession):
 
     def _all_lines(self) -> Iterator[str]:
         source = self._source
-        return self._until_cancelled(source.reread() if isinstance(source, LogFile) else source)
+        return self._until_cancelled(source.peek() if isinstance(source, LogFile) else source)
 
     def _until_cancelled(self, lines: Iterable[str]) -> Iterator[str]:
         return takewhile(lambda _: not self._cancelled.is_set(), lines)
@@ -87,7 +89,7 @@ def looks_like_log(source: Path | str) -> bool:
         opened = _open(source, follow=False)
     except (InputError, OSError):
         return False
-    lines = opened.reread() if isinstance(opened, LogFile) else opened
+    lines = opened.peek() if isinstance(opened, LogFile) else opened
     return _holds_a_load(islice(lines, _GLANCE_LINES))
 
 

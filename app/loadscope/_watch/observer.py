@@ -43,7 +43,7 @@ class Observer:
     """Belongs to the session's thread, but for the two callbacks that the sampler calls."""
 
     def __init__(self, reading: Reading, devices: Sequence[Device], clock: Clock) -> None:
-        self.family = Family([])
+        self.family = Family()
         self.folder = Path()  # where the program runs
         self.model: Model | None = None
         self._reading = reading

@@ -6,11 +6,11 @@ from itertools import islice
 
 from loadscope._base.units import format_count
 from loadscope._capture.records import Failure, Note, Outcome, Phase, Record, Status
-from loadscope._capture.watching import Program
-from loadscope._watch.feeds import TimedLine
+from loadscope._capture.watching import Program, WatchMode
+from loadscope._watch.feeds import POLL_S, TimedLine
 from loadscope._watch.log.load import Load
 from loadscope._watch.log.parser import LogParser
-from loadscope._watch.log.times import NO_TIME, Moment, StampClock
+from loadscope._watch.log.times import NO_TIME, Moment
 from loadscope._watch.log.transcript import Transcript
 
 
@@ -52,14 +52,11 @@ class Reading:
                 yield record
 
     def read_last_load(
-        self, open_lines: Callable[[], Iterable[str]], lines: Iterable[str], *, timed: bool = True
+        self, preview: Iterable[str], lines: Iterable[str], time_of: Callable[[str], Moment]
     ) -> Iterator[Record]:
-        """Reads `lines` from where their last load starts. `open_lines` gives them once more.
-
-        Unless `timed`, they all go at the run's start, since they are older than the run.
-        """
+        """Reads `lines` from where their last load starts, which `preview`, their copy, shows."""
         scout = LogParser(self.program)
-        for text in open_lines():
+        for text in preview:
             scout.feed(text, NO_TIME)
         scout.finish()
         found = scout.attempts
@@ -69,10 +66,9 @@ class Reading:
         if found.upload_count > 1:
             text = f"This log holds {format_count(found.upload_count, 'load')}; this is the last."
             yield Note(0.0, text)
-        clock = StampClock()
-        for text in islice(lines, found.first_line, None):
-            moment = clock.read(text)
-            yield from self.read([(text, moment if timed else Moment(0.0, None, moment.own))])
+        yield from self.read(
+            (text, time_of(text)) for text in islice(lines, found.first_line, None)
+        )
 
     def finish(self) -> Iterator[Record]:
         """Call it once, after the last line and before `conclude`."""
@@ -82,12 +78,20 @@ class Reading:
     def conclude(self, t_s: float, ending: Ending, failure: Failure | None) -> Iterator[Record]:
         """The last Outcome. `failure` is one that the program's end has shown."""
         load = self.load
-        # Only a log that ends there makes a failure of an error that was not fatal in itself.
-        if load.failed_at or ending is Ending.CUT_OFF:
-            failure = failure or load.failure
+        if failure:
+            load.failed_at = load.failed_at or Moment(t_s, POLL_S, live=True)
+        elif self._trusts_the_logs_error(ending):
+            failure = load.failure
         status = Status.FAILED if failure else self._status(ending)
         yield from (Note(t_s, text) for text in self._gaps(status))
         yield load.outcome(t_s, status, failure)
+
+    def _trusts_the_logs_error(self, ending: Ending) -> bool:
+        is_llama_cpp = (self.program.name or "").startswith("llama-")
+        if ending is Ending.FINISHED and is_llama_cpp and self.load.reached(Phase.READY):
+            return False  # it exited cleanly, so those words were the model's own
+        # An error that is not fatal in itself counts only if the log ends on it.
+        return bool(self.load.failed_at) or ending is Ending.CUT_OFF
 
     def _status(self, ending: Ending) -> Status:
         if self.load.reached(Phase.CONTEXT) or ending is Ending.FINISHED:
@@ -99,14 +103,17 @@ class Reading:
         load = self.load
         if status is Status.INTERRUPTED and load.phase:
             yield f"The log ends in the {load.phase} phase, with no error in it."
-        if status is Status.OK and not load.weights_bytes:
+        if status is not Status.OK:
+            return
+        if not load.confirmed:
+            if self.program.mode is WatchMode.LAUNCH:
+                yield "The program printed no model load, so its phases and time are unknown."
+        elif not load.weights_bytes:
+            yield "The log has no buffer sizes. llama.cpp prints them with -lv 4 (llama-bench: -v)."
+        elif load.seconds is None:
             yield (
-                "The log shows no buffer sizes. llama.cpp prints them with -lv 4 (llama-bench: -v)."
-                if load.confirmed
-                else "No model load was seen in a log, so its phases and its time are unknown."
-            )
-        elif status is Status.OK and load.seconds is None:
-            yield (
-                "The load's time is unknown: the lines at its start and end have no times, or "
+                "The load's time is unknown: the lines at its start and end arrived together."
+                if self.program.mode is WatchMode.LAUNCH
+                else "The load's time is unknown: the lines at its start and end have no times, or "
                 "none fine enough. Launching the program from Loadscope measures it."
             )

@@ -10,7 +10,7 @@ import psutil
 from loadscope._base.errors import InputError
 from loadscope._watch.command import model_named_in
 from loadscope._watch.feeds import LogFile
-from loadscope._watch.runtimes import describe
+from loadscope._watch.runtimes import describe, starts_a_load
 
 
 def model_of(processes: Iterable[psutil.Process]) -> Path | None:
@@ -28,17 +28,26 @@ def model_of(processes: Iterable[psutil.Process]) -> Path | None:
     return None
 
 
-def log_of(process: psutil.Process) -> tuple[LogFile, bool] | None:
-    """A file that it logs to, and whether that is its own rather than its server's."""
+def log_of(process: psutil.Process) -> LogFile | None:
+    """The file that its output goes to, if there is one that we can find."""
     if log := _error_output(process):
-        return log, True
+        return log
     with suppress(psutil.Error):
         # Ollama copies what its runners print to its own log.
-        for server in (process, *process.parents()[:1]):
-            if describe(server).runtime == "Ollama":
-                log = _error_output(server) or _ollama_app_log()
-                return (log, False) if log else None
+        for server in filter(None, (process.parent(), process)):
+            is_ollama = describe(server).runtime == "Ollama"
+            if is_ollama and (log := _error_output(server) or _ollama_app_log()):
+                return log
     return None
+
+
+def is_idle_server(processes: Iterable[psutil.Process]) -> bool:
+    """Ollama with no model loaded: the loads in its log are of models long gone."""
+    with suppress(psutil.Error):
+        programs = list(map(describe, processes))
+        is_ollama = any(program.runtime == "Ollama" for program in programs)
+        return is_ollama and not any(map(starts_a_load, programs))
+    return False
 
 
 def _error_output(process: psutil.Process) -> LogFile | None:

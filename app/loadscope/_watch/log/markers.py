@@ -33,8 +33,8 @@ class Marker(Enum):
     # Which load this is.
     FIT = r"fitting params to device memory|Operation:fit "
     METADATA = (
-        r"loaded meta data with \d+ key-value pairs and (?P<tensors>\d{1,9}) tensors from "
-        r"(?P<path>.+?)(?: \(version .*)?$"
+        r"loaded meta data with \d+ key-value pairs and (?P<tensors>\d{1,9}) tensors"
+        r"(?: from (?P<path>.+?)(?: \(version.*)?$)?"  # PowerShell may wrap the path away
     )
     VOCABULARY_ONLY = r"vocab_only += 1"
     REHEARSAL = r"no_alloc += 1"
@@ -46,7 +46,7 @@ class Marker(Enum):
     MODEL_SIZE = _INFO + r"(?:file|model) size += " + _SIZE
     # The weights.
     DEVICE = r"using device (?P<name>\S+) \((?P<text>.*)\) - (?P<free>\d{1,12}) MiB free"
-    ALLOCATE = r"loading model tensors(?:[^(]*\((?P<mode>.*)\))?|llm_load_tensors: ggml ctx size"
+    ALLOCATE = r"loading model tensors(?:[^(]*\((?P<mode>.*))?|llm_load_tensors: ggml ctx size"
     WEIGHTS = r"load_tensors: +(?P<name>\S+) +(?:model )?buffer size = +" + _SIZE
     ASYNC = r"using async uploads for device (?P<name>[^\s,]+)"
     DIRECT_IO_FALLBACK = (

@@ -72,9 +72,9 @@ class LogParser:
         self._heeded = None
         self.attempts.begin()
 
-    def _begin_with(self, path: str) -> None:
+    def _begin_with(self, path: str | None) -> None:
         self._begin()
-        self.attempts.describe_model(name=file_name(path), path=path)
+        self.attempts.describe_model(name=path and file_name(path), path=path)
 
     def _on_error(self) -> None:
         load = self._load
@@ -130,9 +130,7 @@ class LogParser:
 
     def _on_rehearsal(self, _: Found) -> None:
         if not self._load.confirmed:
-            model = self._load.model
-            self._begin()
-            self.attempts.describe_model(name=model and model.name, path=model and model.path)
+            self._begin_with(self._load.model.path if self._load.model else None)
             self._heeded = _STARTS | _ENDS_A_REHEARSAL
 
     def _on_real(self, _: Found | None = None) -> None:

@@ -48,7 +48,7 @@ def span_s(start: Moment, end: Moment) -> float | None:
     return round(seconds, 6) if seconds >= tick_s * _SHORTEST_SPAN_IN_TICKS else None
 
 
-def arrival(line: str, t_s: float, tick_s: float) -> Moment:
+def arrival(line: str, t_s: float, tick_s: float | None) -> Moment:
     """For a line whose place on the run's clock is when it reached us."""
     return Moment(t_s, tick_s, _own_stamp(line[:_PREFIX_CHARACTERS]), live=True)
 
