@@ -121,6 +121,12 @@ def test_two_builds_are_compared_setting_by_setting(seconds, sentence):
     assert comparison_of(*rows).verdict.sentence == sentence
 
 
+def test_a_build_that_fails_where_the_other_loads_is_named():
+    old, new = ({"loader": Loader.WATCH, "program": name} for name in ("build A", "build B"))
+    verdict = comparison_of(row(steady(1), **old), row([1], failed=LOST, **new)).verdict
+    assert verdict.sentence == "With mmap, build B fails where build A loads."
+
+
 def test_a_default_that_fails_is_answered_with_what_works():
     verdict = comparison_of(row([1], failed=LOST), row(steady(2), mode=NONE)).verdict
     assert (verdict.rule, verdict.severity) == ("default-fails", Severity.WARNING)

@@ -1,18 +1,9 @@
-"""Real faults, as `python -m tests.support.record_runs` caused and recorded them."""
-
-from pathlib import Path
+"""Real runs. `python -m tests.support.record_runs` makes them, but for those from an H100."""
 
 import pytest
 
 from loadscope._analysis.verdict import judge
-from loadscope._capture.reader import read_run
-from tests.support.runs import findings
-
-RECORDED = Path(__file__).parent / "recorded"
-
-
-def recorded(name):
-    return read_run(RECORDED / f"{name}.loadscope.gz")
+from tests.support.runs import findings, recorded
 
 
 @pytest.mark.parametrize(
@@ -26,6 +17,9 @@ def recorded(name):
         ("llama-bench-killed", "does-not-fit-in-ram"),
         ("repack-peak", "repack-peak"),
         ("repack-largest-first", "healthy"),
+        ("h100-tuned", "healthy"),
+        ("h100-llama-schedule", "healthy"),
+        ("h100-cold", "drive-limit"),
     ],
 )
 def test_a_recorded_run_gets_its_diagnosis_and_no_other(name, rule):

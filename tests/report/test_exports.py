@@ -3,7 +3,6 @@ import itertools
 import json
 import zipfile
 from collections import defaultdict
-from pathlib import Path
 
 import pytest
 
@@ -17,9 +16,7 @@ from loadscope._plan.options import LoadMode
 from loadscope._report.bundle import prepare_report
 from loadscope._report.table import export_csv
 from loadscope._report.trace import export_trace
-from tests.support.runs import comparison_of, make_run, row
-
-HEALTHY = Path(__file__).parents[1] / "analysis" / "recorded" / "healthy.loadscope.gz"
+from tests.support.runs import comparison_of, make_run, recorded, row
 
 
 def rows_of(path):
@@ -46,7 +43,7 @@ def test_a_comparisons_report_is_redacted_and_holds_a_run_for_each_row(tmp_path)
 
 
 def test_the_csv_has_a_row_for_each_sample_and_leaves_unknowns_empty(tmp_path):
-    run = read_run(HEALTHY)
+    run = recorded("healthy")
     export_csv(run, tmp_path / "run.csv")
     rows = rows_of(tmp_path / "run.csv")
     assert [int(each["rss_bytes"]) for each in rows] == [s.host.rss_bytes for s in run.all(Sample)]
@@ -65,10 +62,10 @@ def test_text_that_looks_like_a_formula_stays_text_in_a_csv(tmp_path):
 
 
 def test_the_trace_has_every_tensor_and_no_track_overlaps(tmp_path):
-    run = read_run(HEALTHY)
+    run = recorded("healthy")
     run.add(LogLine(1.0, "/home/zelda/m.gguf"))
     export_trace(run, tmp_path / "trace.json")
-    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    events = json.loads((tmp_path / "trace.json").read_bytes())["traceEvents"]
     tensors = [event["name"] for event in events if event.get("cat") == "tensor"]
     assert sorted(tensors) == sorted(tensor.name for tensor in run.layout.tensors)
     assert "~/m.gguf" in [event["name"] for event in events]

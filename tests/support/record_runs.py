@@ -21,8 +21,8 @@ from loadscope._report.redaction import redact
 from tests.support import llama
 from tests.support.cli import COMMAND
 from tests.support.models import write_llama
+from tests.support.runs import RECORDED
 
-RECORDED = Path(__file__).parents[1] / "analysis" / "recorded"
 SCHEDULE = ["--loader", "llama.cpp"]
 
 

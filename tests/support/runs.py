@@ -1,6 +1,7 @@
-"""Runs made to order, for hardware and faults that a test machine does not have."""
+"""Runs made to order, for hardware and faults that a test machine lacks, and recorded ones."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from loadscope._analysis.comparison import Comparison, Variant
 from loadscope._analysis.conclusion import conclude
@@ -10,6 +11,7 @@ from loadscope._analysis.verdict import diagnose
 from loadscope._base.units import GIB, MIB
 from loadscope._capture.cards import new_header
 from loadscope._capture.machine import Drive, DriveKind, GpuCard, Machine, PcieLink
+from loadscope._capture.reader import read_run
 from loadscope._capture.readings import GpuReading, HostReading, Sample
 from loadscope._capture.records import (
     BufferCard,
@@ -29,6 +31,8 @@ from loadscope._plan.device import Device, DeviceKind, Heap, Limits, MemoryType
 from loadscope._plan.options import Loader, LoadMode, LoadSettings, Placement
 from loadscope._plan.plan import BufferKind
 
+RECORDED = Path(__file__).parents[1] / "analysis" / "recorded"
+RECORDED_NAMES = sorted(path.name.partition(".")[0] for path in RECORDED.glob("*.gz"))
 START_S = 0.5
 WEIGHTS = 8 * GIB
 _HOST_KINDS = {
@@ -156,3 +160,7 @@ def _samples(host, vram, available, seconds):
     for step, change in enumerate(host, start=1):
         reading |= change
         yield Sample(START_S + seconds * step / len(host), HostReading(**reading), gpus)
+
+
+def recorded(name):
+    return read_run(RECORDED / f"{name}.loadscope.gz")

@@ -51,6 +51,7 @@ class Row:
     remark: str | None = None  # where the loads did not go as asked, such as a fallback
     rank: int | None = None  # from 1; shared by the rows that tie; None unless the status is OK
     tied: bool = False
+    weights_seconds: Spread | None = None  # without a real program's reading of the metadata
 
     @property
     def label(self) -> str:

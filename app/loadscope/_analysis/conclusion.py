@@ -11,13 +11,14 @@ from loadscope._analysis.rules.healthy import software_remarks
 from loadscope._analysis.summary import MODE_WORDS
 from loadscope._analysis.verdict import Severity, Verdict, judge
 from loadscope._base.units import MIB, format_bytes, format_seconds
-from loadscope._capture.records import Phase, Status
+from loadscope._capture.records import Status
 from loadscope._capture.watching import Program
 from loadscope._plan.options import Loader, LoadMode
 
 LESS_RAM_SHARE = 0.75
 LESS_RAM_BYTES = 256 * MIB
 
+_BISECT = "To find the change, compare a build from between the two."
 _TUNED_ONLY = "These are the tuned loader's times. For advice on flags, compare with llama.cpp's."
 
 
@@ -28,12 +29,12 @@ def conclude(rows: Sequence[Row], *, cancelled: bool = False) -> Verdict:
     if not timed:
         return _nothing_timed(failed, cancelled)
     warm, cold = ([r for r in timed if r.variant.settings.cold is cold] for cold in (False, True))
-    verdict = _among(warm or cold, rows)
-    evidence, advice = list(verdict.evidence), list(verdict.advice)
-    if warm and cold:
-        when_cold = _among(cold, rows)
-        evidence.append(f"With a cold cache: {when_cold.sentence}")
-        advice += [f"With a cold cache: {each}" for each in when_cold.advice if each not in advice]
+    verdict, *further = [*_one_build_fails(timed, failed), *_among(warm or cold, rows)]
+    evidence = [*verdict.evidence, *(each.sentence for each in further)]
+    advice = list(dict.fromkeys(line for each in (verdict, *further) for line in each.advice))
+    for each in _among(cold, rows) if warm and cold else ():
+        evidence.append(_when_cold(each.sentence))
+        advice += [_when_cold(line) for line in each.advice if line not in advice]
     evidence += [f"With {row.label}, the load failed." for row in failed]
     if min(row.load_count for row in timed) < TRUSTED_LOAD_COUNT:
         evidence.append(f"With fewer than {TRUSTED_LOAD_COUNT} loads each, the noise is a guess.")
@@ -54,7 +55,7 @@ def _nothing_timed(failed: Sequence[Row], cancelled: bool) -> Verdict:
     return Verdict("Inconclusive: no load has been timed.", (), (), Severity.INFO, "inconclusive")
 
 
-def _among(rows: Sequence[Row], every_row: Sequence[Row]) -> Verdict:
+def _among(rows: Sequence[Row], every_row: Sequence[Row]) -> list[Verdict]:
     """Rows of one cache state, fastest first. Flags are judged on the most real loader."""
     tuned, imitated, real = (
         [row for row in rows if row.variant.settings.loader is loader]
@@ -67,9 +68,14 @@ def _among(rows: Sequence[Row], every_row: Sequence[Row]) -> Verdict:
         verdicts.insert(0, _headroom(tuned[0], (real or imitated)[0]))
     if len(builds) > 1 and (between := _two_builds(real, builds[0], builds[-1])):
         verdicts.insert(0, between)
-    first, *rest = verdicts
-    evidence = first.evidence + tuple(each.sentence for each in rest)
-    return replace(first, evidence=evidence, advice=sum((each.advice for each in verdicts), ()))
+    if len(verdicts) > 1:
+        named = f"{judged[0].variant.program}: {verdicts[-1].sentence}"
+        verdicts[-1] = replace(verdicts[-1], sentence=named)
+    return verdicts
+
+
+def _when_cold(sentence: str) -> str:
+    return f"With a cold cache: {sentence}"
 
 
 def _best_settings(rows: Sequence[Row], every_row: Sequence[Row]) -> Verdict:
@@ -95,8 +101,8 @@ def _best_settings(rows: Sequence[Row], every_row: Sequence[Row]) -> Verdict:
     if len(winners) == 1:
         sentence = f"The load is fastest with {_toggles(best)}."
         return Verdict(sentence, evidence, _flags(best), Severity.OK, "default-is-fastest")
-    tied = "every combination" if len(winners) == len(rows) else f"the {len(winners)} fastest"
-    sentence = f"It is a tie: the times of {tied} differ by less than the noise."
+    tied = "all combinations" if len(winners) == len(rows) else f"the {len(winners)} fastest"
+    sentence = f"It is a tie: {tied} differ in time by less than the noise."
     lean, saving = _leanest(best, winners)
     return Verdict(sentence, saving + evidence, _flags(lean), Severity.OK, "tie")
 
@@ -122,8 +128,8 @@ def _leanest(best: Row, winners: Sequence[Row]) -> tuple[Row, tuple[str, ...]]:
 
 
 def _headroom(tuned: Row, other: Row) -> Verdict:
-    metadata_s = _metadata_s(other)
-    like_for_like = _shifted(other, -metadata_s)
+    like_for_like = replace(other, seconds=other.weights_seconds)
+    metadata_s = median_s(other) - median_s(like_for_like)
     tuned_s, other_s, name = median_s(tuned), median_s(like_for_like), other.variant.program
     if other.variant.settings.loader is Loader.LLAMA_CPP:
         name = "the llama.cpp schedule"
@@ -143,6 +149,16 @@ def _headroom(tuned: Row, other: Row) -> Verdict:
         f"This machine can load this model {_ratio(other_s, tuned_s)} as fast as {name} does."
     )
     return Verdict(sentence, tuple(evidence), (), Severity.INFO, "headroom")
+
+
+def _one_build_fails(timed: Sequence[Row], failed: Sequence[Row]) -> list[Verdict]:
+    loading = {row.variant.settings: row.variant.program for row in timed}
+    for row in failed:
+        if other := loading.get(row.variant.settings):
+            sentence = f"With {_toggles(row)}, {row.variant.program} fails where {other} loads."
+            evidence = (row.error,) if row.error else ()
+            return [Verdict(sentence, evidence, (_BISECT,), Severity.WARNING, "one-build-fails")]
+    return []
 
 
 def _two_builds(rows: Sequence[Row], first: str, second: str) -> Verdict | None:
@@ -165,8 +181,7 @@ def _two_builds(rows: Sequence[Row], first: str, second: str) -> Verdict | None:
         f"{_ratio(median_s(slow), median_s(fast))} as long as {fast.variant.program}."
     )
     evidence += [_timing(fast), _timing(slow)]
-    advice = ("To find the change, compare a build from between the two.",)
-    return Verdict(sentence, tuple(evidence), advice, Severity.INFO, "builds-differ")
+    return Verdict(sentence, tuple(evidence), (_BISECT,), Severity.INFO, "builds-differ")
 
 
 def _flags(row: Row) -> tuple[str, ...]:
@@ -210,19 +225,6 @@ def _version(row: Row) -> tuple[str, ...]:
     program = row.run.latest(Program) if row.run else None
     lines = program.version.splitlines() if program and program.version else []
     return (f"{row.variant.program} reports {lines[0]}.",) if lines else ()
-
-
-def _metadata_s(row: Row) -> float:
-    facts = _facts(row)
-    span = facts.phase_span(Phase.METADATA) if facts.loader is Loader.WATCH else None
-    return span[1] - span[0] if span else 0.0
-
-
-def _shifted(row: Row, by_s: float) -> Row:
-    if not (was := row.seconds):
-        return row
-    shifted = replace(was, median=was.median + by_s, low=was.low + by_s, high=was.high + by_s)
-    return replace(row, seconds=shifted)
 
 
 def _ratio(slow_s: float, fast_s: float) -> str:

@@ -1,8 +1,11 @@
 """The figures that the summary and the rules draw from a run. None always means unknown."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from enum import StrEnum
 from functools import cached_property
+
+import msgspec
 
 from loadscope._capture.machine import DriveKind, GpuCard, Machine
 from loadscope._capture.readings import GpuReading, HostReading, Sample
@@ -24,6 +27,7 @@ from loadscope._capture.records import (
     Use,
 )
 from loadscope._capture.run import Run
+from loadscope._capture.watching import LoggedDevice, Program
 from loadscope._plan.device import DeviceKind
 from loadscope._plan.options import Loader, LoadMode
 from loadscope._plan.plan import BufferKind
@@ -33,6 +37,7 @@ WARM_SHARE = 0.9
 
 _BEFORE_THE_LOAD = (Phase.BASELINE, Phase.FIT)
 _IN_THE_LOAD = (Phase.METADATA, Phase.OPEN, Phase.PREFETCH, Phase.ALLOCATE, Phase.UPLOAD)
+_SOFTWARE_DRIVERS = ("llvmpipe", "swiftshader")
 
 HostField = Callable[[HostReading], float | None]
 
@@ -198,25 +203,55 @@ class Facts:
 
     @cached_property
     def weights_by_device(self) -> dict[str, int]:
-        weights: dict[str, int] = {}
-        for buffer in self.run.layout.buffers:
-            if buffer.kind is BufferKind.DEVICE and buffer.size_bytes:
-                name = buffer.device or buffer.name
-                weights[name] = weights.get(name, 0) + buffer.size_bytes
-        return weights
+        """Here and below, a device goes by its program's name for it, such as "CUDA0"."""
+        buffers = self.run.layout.buffers
+        return {
+            b.name: b.size_bytes for b in buffers if b.kind is BufferKind.DEVICE and b.size_bytes
+        }
+
+    def _listed_name(self, device: str) -> str:
+        """The name in the machine card and the samples."""
+        return next((b.device for b in self.run.layout.buffers if b.name == device), None) or device
 
     @cached_property
     def cards(self) -> dict[str, GpuCard]:
-        return {card.device.name: card for card in self.machine.gpus} if self.machine else {}
+        """Those of the devices that hold weights."""
+        listed = {card.device.name: card for card in self.machine.gpus} if self.machine else {}
+        return {
+            name: msgspec.structs.replace(card, device=replace(card.device, name=name))
+            for name in self.weights_by_device
+            if (card := listed.get(self._listed_name(name)))
+        }
+
+    @cached_property
+    def logged_devices(self) -> dict[str, LoggedDevice]:
+        program = self.run.latest(Program)
+        return {device.name: device for device in program.devices} if program else {}
+
+    def description(self, device: str) -> str:
+        if device in self.cards:
+            return self.cards[device].device.description
+        logged = self.logged_devices.get(device)
+        return (logged.description if logged else None) or device
+
+    @property
+    def software_devices(self) -> list[str]:
+        """Those that hold weights. A log shows one by its description alone."""
+        listed = {card.device.name for card in self.cards_in_use(DeviceKind.SOFTWARE)}
+        return [
+            name
+            for name in self.weights_by_device
+            if name in listed or self.description(name).lower().startswith(_SOFTWARE_DRIVERS)
+        ]
 
     def cards_in_use(self, *kinds: DeviceKind) -> list[GpuCard]:
         """The devices of these kinds that hold weights."""
-        used = (self.cards[name] for name in self.weights_by_device if name in self.cards)
-        return [card for card in used if card.device.kind in kinds]
+        return [card for card in self.cards.values() if card.device.kind in kinds]
 
     def gpu_readings(self, device: str) -> list[GpuReading]:
         """Over the whole run, since a watched program often spills after it is ready."""
-        return [sample.gpus[device] for sample in self.run.all(Sample) if device in sample.gpus]
+        name = self._listed_name(device)
+        return [sample.gpus[name] for sample in self.run.all(Sample) if name in sample.gpus]
 
     def most_held(self, use: Use, device: str | None = None) -> int:
         held = (each for each in self.run.all(Held) if each.use is use)
@@ -227,18 +262,16 @@ class Facts:
         """Summed over the devices: the driver's figure for the process, else what it allocated."""
         if not self.run.layout.buffers and self.loader is not Loader.WATCH:
             return None
-        names = {*self.weights_by_device, *(n for s in self.load_samples for n in s.gpus)}
-        peaks = [peak for name in names if (peak := self._peak_vram_of(name)) is not None]
-        return sum(peaks) if peaks or self.loader is not Loader.WATCH else None
-
-    def _peak_vram_of(self, device: str) -> int | None:
-        readings = (sample.gpus[device] for sample in self.load_samples if device in sample.gpus)
-        peaks = [each.process_bytes for each in readings if each.process_bytes is not None]
         if self.loader is Loader.WATCH:
-            allocated_bytes = self.weights_by_device.get(device)
+            peaks = {self._listed_name(n): size for n, size in self.weights_by_device.items()}
         else:
-            allocated_bytes = self.most_held(Use.WEIGHTS, device)
-        # A slow probe can miss the last allocation of a short load.
-        if self.loader is not Loader.WATCH or not peaks:
-            peaks += [] if allocated_bytes is None else [allocated_bytes]
-        return max(peaks, default=None)
+            peaks = {name: self.most_held(Use.WEIGHTS, name) for name in self.weights_by_device}
+        measured: dict[str, int] = {}
+        for name, gpu in (each for sample in self.load_samples for each in sample.gpus.items()):
+            if gpu.process_bytes is not None:
+                measured[name] = max(measured.get(name, 0), gpu.process_bytes)
+        for name, size_bytes in measured.items():
+            # A slow probe can miss a short load's last allocation; a logged size may have spilled.
+            floor_bytes = 0 if self.loader is Loader.WATCH and size_bytes else peaks.get(name, 0)
+            peaks[name] = max(size_bytes, floor_bytes)
+        return sum(peaks.values()) if peaks or self.loader is not Loader.WATCH else None

@@ -9,7 +9,7 @@ from loadscope._analysis.comparison import Row, Spread, Variant
 from loadscope._analysis.facts import Cache, Facts
 from loadscope._analysis.summary import CACHE_WORDS, MODE_WORDS
 from loadscope._analysis.verdict import judge
-from loadscope._capture.records import Status
+from loadscope._capture.records import Phase, Status
 from loadscope._capture.run import Run
 
 NOISE_SHARE = 0.05
@@ -49,22 +49,24 @@ def row_of(variant: Variant, loads: Sequence[Load]) -> Row:
     timed.sort(key=lambda pair: pair[1].seconds or 0.0)
     middle = timed[(len(timed) - 1) // 2][0]
     measured = [facts for _, facts in timed]
+    seconds = _spread_of(facts.seconds for facts in measured)
     return Row(
         variant=variant,
         status=Status.OK,
         error=None,
         load_count=len(measured),
-        seconds=spread_of(facts.seconds for facts in measured),
-        bytes_per_s=spread_of(facts.bytes_per_s for facts in measured),
-        peak_rss_bytes=spread_of(facts.peak_rss_bytes for facts in measured),
-        peak_vram_bytes=spread_of(facts.peak_vram_bytes for facts in measured),
+        seconds=seconds,
+        bytes_per_s=_rates(measured[0].bytes_loaded, seconds),
+        peak_rss_bytes=_spread_of(facts.peak_rss_bytes for facts in measured),
+        peak_vram_bytes=_spread_of(facts.peak_vram_bytes for facts in measured),
         run=middle.run,
         path=middle.path,
         remark=_remark(variant, measured),
+        weights_seconds=_spread_of(map(_weights_s, measured)),
     )
 
 
-def spread_of(values: Iterable[float | None]) -> Spread | None:
+def _spread_of(values: Iterable[float | None]) -> Spread | None:
     known = [value for value in values if value is not None]
     return Spread(statistics.median(known), min(known), max(known)) if known else None
 
@@ -104,6 +106,20 @@ def _ties(fastest_first: Sequence[Row]) -> list[list[Row]]:
         else:
             groups.append([row])
     return groups
+
+
+def _rates(size_bytes: int | None, seconds: Spread | None) -> Spread | None:
+    if not (size_bytes and seconds and seconds.low):
+        return None
+    return Spread(size_bytes / seconds.median, size_bytes / seconds.high, size_bytes / seconds.low)
+
+
+def _weights_s(facts: Facts) -> float | None:
+    """The span that our loaders time: they are handed the metadata, and need no vocabulary."""
+    span = facts.phase_span(Phase.METADATA) if facts.run.start_of(Phase.ALLOCATE) else None
+    if facts.seconds is None or not span:
+        return facts.seconds
+    return max(0.0, facts.seconds - (span[1] - span[0]))
 
 
 def _remark(variant: Variant, measured: Sequence[Facts]) -> str | None:

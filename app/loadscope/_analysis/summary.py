@@ -11,7 +11,6 @@ from loadscope._base.units import format_bytes
 from loadscope._capture.records import BufferCard, Ceiling, Note, Status, TimeSplit
 from loadscope._capture.run import Run
 from loadscope._capture.watching import Program
-from loadscope._plan.device import DeviceKind
 from loadscope._plan.options import Loader, LoadMode
 
 MODE_WORDS = {LoadMode.MMAP: "mmap", LoadMode.NONE: "no mmap", LoadMode.DIO: "direct I/O"}
@@ -93,7 +92,7 @@ def summarise(run: Run) -> Summary:
         bytes_per_s=facts.bytes_per_s,
         peak_rss_bytes=facts.peak_rss_bytes,
         peak_vram_bytes=facts.peak_vram_bytes,
-        on_software_device=bool(facts.cards_in_use(DeviceKind.SOFTWARE)),
+        on_software_device=bool(facts.software_devices),
         cache=facts.cache,
         cached_share=facts.cached_share,
         buffers=run.layout.buffers,
@@ -129,7 +128,7 @@ def chips_of(facts: Facts) -> tuple[str, ...]:
         chips.append("host-visible vidmem off")
     if cache := facts.cache:
         chips.append(CACHE_WORDS[cache])
-    if facts.cards_in_use(DeviceKind.SOFTWARE):
+    if facts.software_devices:
         chips.append("software device")
     return tuple(chips)
 
@@ -143,7 +142,6 @@ def loader_words(facts: Facts) -> str:
 
 
 def _destinations(facts: Facts) -> list[str]:
-    cards = facts.cards
-    names = [cards[n].device.description if n in cards else n for n in facts.weights_by_device]
+    names = [facts.description(device) for device in facts.weights_by_device]
     counts = {name: names.count(name) for name in names}
     return [name if count == 1 else f"{count} × {name}" for name, count in counts.items()]

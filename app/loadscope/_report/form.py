@@ -107,7 +107,9 @@ def _finding(verdict: Verdict) -> str:
 
 
 def _versions(programs: Sequence[Program]) -> str:
-    versions = dict.fromkeys(program.version for program in programs if program.version)
+    versions = dict.fromkeys(
+        f"{p.name or ''} version: {p.version}".strip() for p in programs if p.version
+    )
     return code_block("\n\n".join(versions)) if versions else _ASK_FOR_VERSION
 
 
@@ -128,7 +130,8 @@ def _model(run: Run) -> dict[str, str]:
 
 
 def _commands(runs: Sequence[Run]) -> str:
-    lines = dict.fromkeys(line for run in runs for line in _command(run))
+    watched = [run for run in runs if run.header.loader is Loader.WATCH]
+    lines = dict.fromkeys(line for run in watched or runs for line in _command(run))
     return code_block("\n".join(lines), "shell") if lines else ""
 
 

@@ -33,7 +33,9 @@ def export_trace(run: Run, path: Path) -> None:
         *_tensors(run),
         *_counters(run),
     ]
-    write_whole(path, json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}).encode())
+    # Perfetto shows a \u escape as it is written.
+    text = json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}, ensure_ascii=False)
+    write_whole(path, text.encode(errors="replace"))
 
 
 def _phases(run: Run) -> Iterator[Event]:

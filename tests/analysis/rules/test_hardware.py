@@ -16,11 +16,11 @@ from loadscope._plan.options import Loader
 from tests.support.runs import WEIGHTS, findings, gpu, make_run, split
 
 
-def upload(rate, ceiling, **card):
+def upload(rate, ceiling, other_s=0, **card):
     seconds = WEIGHTS / rate
     landed = Landed("Vulkan0", (0.5, 0.5 + seconds), (0, WEIGHTS))
     return make_run(
-        landed, Ceiling("Vulkan0", ceiling, "copies"), seconds=seconds, gpus=[gpu(**card)]
+        landed, Ceiling("Vulkan0", ceiling, "copies"), seconds=seconds + other_s, gpus=[gpu(**card)]
     )
 
 
@@ -54,6 +54,7 @@ def test_a_narrow_link_that_is_not_full_is_not_blamed():
 def test_a_full_wide_link_is_good_news():
     verdict = judge(upload(45 * GB, 47 * GB))
     assert (verdict.rule, verdict.severity) == ("link-limit", Severity.OK)
+    assert judge(upload(45 * GB, 47 * GB, other_s=60)).rule == "inconclusive"
 
 
 def test_a_small_bar_is_reported_with_a_warning_about_inference():

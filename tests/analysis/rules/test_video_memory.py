@@ -2,10 +2,17 @@ import pytest
 
 from loadscope._analysis.verdict import Severity, judge
 from loadscope._base.units import GIB
-from loadscope._capture.records import FailureKind, Held, Phase, PhaseStart, Use
-from loadscope._capture.watching import ContextBuffers, LoggedBuffer
+from loadscope._capture.records import BufferCard, FailureKind, Held, Layout, Phase, PhaseStart, Use
+from loadscope._capture.watching import (
+    ContextBuffers,
+    LoggedBuffer,
+    LoggedDevice,
+    Program,
+    WatchMode,
+)
 from loadscope._plan.device import DeviceKind
 from loadscope._plan.options import Loader
+from loadscope._plan.plan import BufferKind
 from tests.support.runs import failure, findings, gpu, make_run
 
 NO_VRAM = failure(FailureKind.OUT_OF_DEVICE_MEMORY)
@@ -35,6 +42,28 @@ def test_a_failure_after_the_weights_blames_the_context():
     verdict = judge(make_run(*CONTEXT, loader=Loader.WATCH, failed=NO_VRAM))
     assert "the context needs at least 3.00 GiB more" in verdict.sentence
     assert "-ctk q8_0" in verdict.advice[0]
+
+
+@pytest.mark.parametrize(
+    ("description", "blamed"), [("RTX 4090", True), ("llvmpipe (LLVM)", False)]
+)
+def test_a_log_alone_tells_how_much_the_context_lacks(description, blamed):
+    program = Program(
+        WatchMode.LOG, devices=(LoggedDevice("Vulkan0", description, free_bytes=24 * GIB),)
+    )
+    verdict = judge(make_run(program, *CONTEXT, loader=Loader.WATCH, gpus=[], failed=NO_VRAM))
+    assert ("3.00 GiB more" in verdict.sentence) is blamed
+
+
+def test_advice_names_devices_as_the_watched_program_does():
+    buffers = (BufferCard(f"CUDA{n}", BufferKind.DEVICE, 8 * GIB, f"Vulkan{1 - n}") for n in (0, 1))
+    run = make_run(Layout(tuple(buffers)), loader=Loader.WATCH, gpus=UNEVEN, failed=NO_VRAM)
+    assert judge(run).advice == ("Use --device CUDA0,CUDA1 --tensor-split 1,3.",)
+
+
+def test_free_memory_listed_after_attaching_is_not_held_against_the_split():
+    run = make_run(Program(WatchMode.ATTACH), loader=Loader.WATCH, gpus=UNEVEN, buffers=HALVES)
+    assert list(findings(run)) == ["healthy"]
 
 
 def test_the_context_is_not_blamed_for_a_limit_on_one_buffer_or_when_it_fitted():

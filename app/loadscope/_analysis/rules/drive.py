@@ -29,7 +29,7 @@ def drive_limit(facts: Facts) -> Verdict | None:
     return Verdict(
         f"Your drive is the limit: reads ran {share} its measured speed.",
         (_read_evidence(facts), f"On its own, the drive gave {format_rate(ceiling)}."),
-        ("No flag helps: use a faster drive, or keep the model in the file cache.",),
+        ("To load faster, use a faster drive or keep the model in the file cache.",),
         Severity.INFO,
         "drive-limit",
     )

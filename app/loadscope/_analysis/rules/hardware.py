@@ -1,5 +1,7 @@
 """Diagnoses about the GPUs, their links and their drivers."""
 
+import math
+
 from loadscope._analysis.facts import Facts
 from loadscope._analysis.rules.advice import VIDMEM_ADVICE, timed_advice
 from loadscope._analysis.rules.finding import Severity, Verdict
@@ -38,15 +40,18 @@ def narrow_link(facts: Facts) -> Verdict | None:
 
 def link_limit(facts: Facts) -> Verdict | None:
     for card in facts.cards_in_use(DeviceKind.DISCRETE):
-        if facts.finished and (evidence := _at_link_ceiling(facts, card)):
-            sentence = f"Nothing is wrong: the upload ran as fast as {card.device.name}'s link."
+        name, evidence = card.device.name, _at_link_ceiling(facts, card)
+        upload_s = facts.weights_by_device[name] / (_upload_rate(facts, name) or math.inf)
+        if facts.finished and evidence and upload_s >= DOMINANT_SHARE * (facts.seconds or 0):
+            sentence = f"Nothing is wrong: the upload ran as fast as {name}'s link."
             return Verdict(sentence, evidence, (), Severity.OK, "link-limit")
     return None
 
 
 def small_bar(facts: Facts) -> Verdict | None:
     for card in facts.cards_in_use(DeviceKind.DISCRETE):
-        if card.resizable_bar is False and not _vidmem_off(facts):
+        on_vulkan = card.device.name.startswith("Vulkan")
+        if card.resizable_bar is False and on_vulkan and not _vidmem_off(facts):
             window = format_bytes(card.bar_bytes) if card.bar_bytes else "only a small part"
             return Verdict(
                 f"Resizable BAR seems to be off for {card.device.name}, which can slow inference.",

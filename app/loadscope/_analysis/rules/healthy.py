@@ -61,7 +61,7 @@ def _largest_part(facts: Facts) -> tuple[str, ...]:
 
 def software_remarks(facts: Facts) -> tuple[str, ...]:
     return tuple(
-        f"{card.device.name} is a software device: its memory is system RAM, and its speed says "
+        f"{name} is a software device: its memory is system RAM, and its speed says "
         "nothing about a GPU."
-        for card in facts.cards_in_use(DeviceKind.SOFTWARE)
+        for name in facts.software_devices
     )

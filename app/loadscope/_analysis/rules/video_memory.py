@@ -7,8 +7,8 @@ from loadscope._analysis.rules.finding import Severity, Verdict
 from loadscope._base.units import MIB, format_bytes
 from loadscope._capture.machine import GpuCard
 from loadscope._capture.records import FailureKind, Phase, Topic, Use
-from loadscope._capture.watching import ContextBuffers
-from loadscope._plan.device import DeviceKind
+from loadscope._capture.watching import ContextBuffers, LoggedDevice, Program, WatchMode
+from loadscope._plan.device import Device, DeviceKind
 from loadscope._plan.options import Loader
 from loadscope._plan.plan import BufferKind
 
@@ -34,8 +34,7 @@ def split_overloads_one_gpu(facts: Facts) -> Verdict | None:
 
 
 def _uneven_split(facts: Facts, severity: Severity) -> Verdict | None:
-    free = {card.device.name: card.device.free_bytes for card in _gpus_in_use(facts)}
-    room = {name: size_bytes for name, size_bytes in free.items() if size_bytes}
+    room = {name: size_bytes for name, size_bytes in _free_bytes(facts).items() if size_bytes}
     weights = facts.weights_by_device
     if len(room) < 2 or room.keys() != weights.keys():
         return None
@@ -56,17 +55,16 @@ def _uneven_split(facts: Facts, severity: Severity) -> Verdict | None:
 def context_does_not_fit(facts: Facts) -> Verdict | None:
     if not _out_of_vram(facts) or facts.run.start_of(Phase.CONTEXT) is None:
         return None
-    if facts.cards_in_use(DeviceKind.SOFTWARE):
+    if facts.software_devices:
         return None
     context = facts.run.latest(ContextBuffers)
     evidence = [*_cause(facts)]
     sentence = "The weights fit in video memory, but the context does not."
-    for card in _gpus_in_use(facts):
-        name, free_bytes = card.device.name, card.device.free_bytes
+    for name, free_bytes in _free_bytes(facts).items():
         logged = context.buffers if context else ()
         context_bytes = sum(buffer.size_bytes for buffer in logged if buffer.name == name)
-        short_bytes = facts.weights_by_device[name] + context_bytes - (free_bytes or 0)
-        if free_bytes and context_bytes and short_bytes > 0:
+        short_bytes = facts.weights_by_device[name] + context_bytes - free_bytes
+        if context_bytes and short_bytes > 0:
             sentence = f"The weights fit on {name}, but the context needs at least "
             sentence += f"{format_bytes(short_bytes)} more."
             evidence.append(_room_evidence(name, facts.weights_by_device[name], free_bytes))
@@ -80,9 +78,8 @@ def context_does_not_fit(facts: Facts) -> Verdict | None:
 def weights_do_not_fit(facts: Facts) -> Verdict | None:
     if not (facts.failure and _out_of_vram(facts)):
         return None
-    for card in _gpus_in_use(facts):
-        name, free_bytes = card.device.name, card.device.free_bytes
-        room_bytes = card.device.total_bytes if free_bytes is None else free_bytes
+    sizes = {card.device.name: card.device.total_bytes for card in _gpus_in_use(facts)}
+    for name, room_bytes in (sizes | _free_bytes(facts)).items():
         weights_bytes = facts.weights_by_device[name]
         if weights_bytes > room_bytes:
             return Verdict(
@@ -119,7 +116,8 @@ def spill(facts: Facts) -> Verdict | None:
 
 def radv_prefers_system_ram(facts: Facts) -> Verdict | None:
     for card in facts.cards_in_use(DeviceKind.DISCRETE):
-        if "radv" not in f"{card.device.driver} {card.device.description}".lower():
+        driver = f"{card.device.driver} {card.device.description}".lower()
+        if "radv" not in driver or not card.device.name.startswith("Vulkan"):
             continue
         shared_bytes, share = _unexplained_shared_bytes(facts, card), _fullest(facts, card)
         if shared_bytes and share is not None and share <= ROOMY_SHARE:
@@ -154,6 +152,16 @@ def impossible_budget(facts: Facts) -> Verdict | None:
 
 def _gpus_in_use(facts: Facts) -> list[GpuCard]:
     return facts.cards_in_use(DeviceKind.DISCRETE, DeviceKind.INTEGRATED, DeviceKind.OTHER)
+
+
+def _free_bytes(facts: Facts) -> dict[str, int]:
+    """What each GPU with weights had free before the load, where that is known."""
+    program = facts.run.latest(Program)
+    listed_too_late = program and program.mode is not WatchMode.LAUNCH
+    devices = [] if listed_too_late else [card.device for card in _gpus_in_use(facts)]
+    known: list[Device | LoggedDevice] = [*devices, *facts.logged_devices.values()]
+    gpus = facts.weights_by_device.keys() - facts.software_devices
+    return {d.name: d.free_bytes for d in known if d.name in gpus and d.free_bytes is not None}
 
 
 def _out_of_vram(facts: Facts) -> bool:

@@ -1,0 +1,44 @@
+"""A run from someone else may lack any record, and hold any figure."""
+
+import json
+import re
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from loadscope._analysis.differences import differences
+from loadscope._analysis.summary import summarise
+from loadscope._capture.codec import decode, encode
+from loadscope._capture.readings import Sample
+from loadscope._capture.records import Header
+from loadscope._capture.run import Run
+from loadscope._report.form import run_form
+from loadscope._report.redaction import redact
+from tests.support.runs import RECORDED_NAMES, recorded
+
+NUMBER = re.compile(rb"(?<=[:,\[])\d[\d.e-]*(?=[,}\]])")
+
+
+def thinned(run):
+    samples = {id(sample) for sample in run.all(Sample)[1:-1]}
+    return [r for number, r in enumerate(run.records) if id(r) not in samples or number % 40 == 0]
+
+
+RUNS = [thinned(recorded(name)) for name in RECORDED_NAMES]
+
+
+@given(
+    st.sampled_from(range(len(RUNS))), st.randoms(use_true_random=True), st.sampled_from([0.1, 0.6])
+)
+def test_any_run_that_can_be_read_can_be_judged_and_reported(index, random, share):
+    def changed(number):
+        return (
+            random.choice([b"0", b"-1", b"1", b"9" * 18]) if random.random() < share else number[0]
+        )
+
+    lost = random.choice([type(record) for record in RUNS[index]])
+    kept = [record for record in RUNS[index] if type(record) is not lost or lost is Header]
+    run = Run(decode(NUMBER.sub(changed, encode(record))) for record in kept)
+    assert json.dumps(summarise(run).as_json(), allow_nan=False)
+    assert "**Reading:**" in run_form(redact(run))
+    assert differences([run, run]) == ()
