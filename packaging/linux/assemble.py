@@ -23,7 +23,7 @@ _QT_PLUGINS = (
     *("platforminputcontexts/libibus*.so", "iconengines/*.so", "imageformats/libqsvg.so"),
 )
 # Qt needs these, and many desktops lack them. The rest of X11 must be the desktop's own.
-_X11_HELPERS = ("cursor", "icccm", "image", "keysyms", "render-util", "shape", "util")
+_X11_HELPERS = ("cursor", "icccm", "image", "keysyms", "render", "render-util", "shape", "util")
 
 
 def main() -> None:
