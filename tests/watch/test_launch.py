@@ -200,6 +200,15 @@ def test_a_file_that_is_no_program_fails_with_the_reason(tmp_path):
     assert "Cannot start" in run.latest(Outcome).failure.cause
 
 
+@linux_only
+@pytest.mark.parametrize(("verb", "warns"), [("run", True), ("serve", False)])
+def test_a_mere_client_is_pointed_out(tmp_path, verb, warns):
+    (tmp_path / "ollama").symlink_to("/bin/true")
+    run = watch(LaunchSession(Launch((str(tmp_path / "ollama"), verb)), ()))
+
+    assert any("another process" in note.text for note in run.all(Note)) is warns
+
+
 def test_a_gpu_gets_our_name_for_it_through_its_pci_address():
     limits = Limits(16, 64, 1 << 30, 1 << 30, 1 << 30)
     gpu = Device("Vulkan3", "H", 3, DeviceKind.OTHER, (), (), limits, pci_address="0000:00:06.0")

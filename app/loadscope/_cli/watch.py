@@ -82,7 +82,7 @@ def run(arguments: argparse.Namespace) -> ExitCode:
         launch, devices = _prepare_launch(arguments)
         if arguments.dry_run:
             return _print_command(launch, arguments.json)
-        live = LaunchSession(launch, devices, stop, arguments.output)
+        live = LaunchSession(replace(launch, shares_input=True), devices, stop, arguments.output)
         _say(f"Launching: {launch.text}")
     elif arguments.pid is not None or arguments.next is not None:
         devices = devices_for(Placement())
@@ -152,7 +152,7 @@ def _check_combination(arguments: argparse.Namespace) -> None:
 
 def _prepare_launch(arguments: argparse.Namespace) -> tuple[Launch, tuple[Device, ...]]:
     if arguments.command:
-        launch = replace(typed_launch(arguments.command), cold=arguments.cold, shares_input=True)
+        launch = replace(typed_launch(arguments.command), cold=arguments.cold)
         if launch.cold and not launch.model_path:
             raise InputError("--cold finds no model in that command.", "Name one with -m MODEL.")
         return launch, () if arguments.dry_run else devices_for(Placement())

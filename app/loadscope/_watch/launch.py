@@ -21,9 +21,14 @@ from loadscope._watch.exits import OomKiller, diagnose_exit, was_asked_to_stop
 from loadscope._watch.feeds import PipeFeed
 from loadscope._watch.observer import FROM_OUTSIDE, Observer, ggml_variables
 from loadscope._watch.reading import Ending, Reading
+from loadscope._watch.runtimes import is_only_a_client
 from loadscope._watch.session import NEVER, StopWhen, WatchSession
 
 _BASELINE_S = 0.3
+_ONLY_A_CLIENT = (
+    "This command has another process do the load, so the RAM and read figures are not the "
+    "load's. To measure those, attach: wait for the next load (--next), and then start it."
+)
 
 End = tuple[Ending, Failure | None]
 
@@ -56,6 +61,8 @@ class LaunchSession(WatchSession):
                 yield from self._prepare_cache(observer.model)
             self._start_clock()
             yield Note(0.0, FROM_OUTSIDE)
+            if is_only_a_client(launch.command):
+                yield Note(0.0, _ONLY_A_CLIENT, warning=True)
             with observer.monitor:
                 ending, failure = yield from self._run(child, reading, observer)
         observer.count_peak(child.peak_rss_bytes)

@@ -5,10 +5,12 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import PurePath
 
 import psutil
 
 _LLAMA_CPP = re.compile(r"llama-(?!swap|quantize|gguf)[\w-]+|llamafile.*|rpc-server")
+_CLIENTS = ("docker", "podman", "ssh", "wsl", "lms")
 _ASKS_ONLY = {"--help", "-h", "--version", "--list-devices"}
 # A launcher takes its final name and arguments a moment after it appears.
 _LOOKS_AT_A_NEWCOMER = 40
@@ -58,6 +60,12 @@ def starts_a_load(program: RunningProgram) -> bool:
     if program.runtime == "Ollama":
         return "--model" in program.command
     return program.runtime != "LM Studio" or "llmworker" in " ".join(program.command).lower()
+
+
+def is_only_a_client(command: Sequence[str]) -> bool:
+    """Whether it has a process outside its own family do the load."""
+    name = PurePath(command[0]).stem.lower()
+    return name in _CLIENTS or (name == "ollama" and "run" in command[1:2])
 
 
 class Lookout:

@@ -53,7 +53,7 @@ class Marker(Enum):
         r"Falling back to buffered IO due to (?P<read_error>.+)|direct I/O is not available"
         r"|with error: (?P<open_error>[^.]+)\. Falling back to buffered I/O"
     )
-    PINNED_FALLBACK = r"ailed to allocate (?:[\d.]+ Mi?B of )?pinned memory"
+    PINNED_FALLBACK = r"[Ff]ailed to allocate (?:[\d.]+ Mi?B of )?pinned memory"
     # After the weights.
     CONTEXT_TOKENS = _CONTEXT + r"n_ctx += (?P<tokens>\d{1,12})"
     CONTEXT_BUFFER = r": +(?P<name>\S+) +(?P<purpose>KV|RS|compute|output) buffer size = +" + _SIZE
