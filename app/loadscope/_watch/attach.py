@@ -98,9 +98,7 @@ class AttachSession(WatchSession):
             yield from observer.enrich(reading.finish())
         yield from observer.take_samples()
         if exited:
-            yield Note(
-                self._clock(), "The process has ended. Only its parent can see its exit code."
-            )
+            yield Note(self._clock(), "The process has ended; only its parent sees its exit code.")
         killed = exited and oom_killer.has_just_struck()
         # With no load in sight, the samples are all that was asked for.
         ending = Ending.CUT_OFF if exited else Ending.STOPPED

@@ -37,6 +37,8 @@ class Family:
         # Only new processes are opened, since reading them all would disturb the load.
         strangers = _with_parents(listed - self._seen - set(self.members))
         self._seen = listed
+        if self.session in strangers:
+            self.session = None  # its number has gone to another program
         joined: list[int] = []
         while kin := [pid for pid, entry in strangers.items() if self._is_kin(*entry)]:
             self.members.update((pid, strangers.pop(pid)[0]) for pid in kin)

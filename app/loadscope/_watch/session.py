@@ -1,5 +1,6 @@
 """What the three ways of watching share."""
 
+import math
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -73,20 +74,19 @@ class WatchSession(ABC):
     ) -> Generator[Record, None, bool]:
         """Returns whether it ended by itself, rather than being stopped."""
         enrich = observer.enrich if observer else iter
-        began_s = looked_s = self._clock()
+        looked_s = self._clock()
+        deadline_s = looked_s + (self._stop.duration_s or math.inf)
         while not self._cancelled.is_set() and not self._has_reached_its_phase(reading):
-            limit_s = self._stop.duration_s
-            if limit_s is not None and self._clock() - began_s >= limit_s:
-                yield Note(
-                    self._clock(), f"The watch ended at its limit of {format_seconds(limit_s)}."
-                )
+            if self._clock() >= deadline_s:
+                limit = format_seconds(self._stop.duration_s)
+                yield Note(self._clock(), f"The watch ended at its limit of {limit}.")
                 break
             yield from enrich(reading.read(feed.read(POLL_S)))
             if observer:
                 yield from observer.take_samples()
+                yield from observer.look_for_a_model()
             if self._clock() - looked_s >= POLL_S:
                 looked_s = self._clock()
-                yield from observer.look_for_a_model() if observer else ()
                 if not goes_on():
                     yield from enrich(reading.read(feed.read_rest()))
                     return True

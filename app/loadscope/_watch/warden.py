@@ -24,6 +24,16 @@ def kill_all(processes: Iterable[psutil.Process]) -> None:
             process.kill()
 
 
+def _kill_group(leader_pid: int, ours: list[psutil.Process]) -> None:
+    """Orphans keep the program's process group, unless its number has gone to another program."""
+    reused = psutil.pid_exists(leader_pid) and not any(
+        process.pid == leader_pid and process.is_running() for process in ours
+    )
+    if sys.platform != "win32" and not reused:
+        with suppress(OSError):
+            os.killpg(leader_pid, signal.SIGKILL)
+
+
 def _main() -> None:
     pids, processes = [], []
     for line in sys.stdin.buffer:
@@ -31,9 +41,8 @@ def _main() -> None:
         with suppress(psutil.Error):
             processes.append(psutil.Process(pids[-1]))
     kill_all(processes)
-    if pids and sys.platform != "win32":
-        with suppress(OSError):
-            os.killpg(pids[0], signal.SIGKILL)  # orphans keep the program's process group
+    if pids:
+        _kill_group(pids[0], processes)
 
 
 if __name__ == "__main__":
