@@ -89,6 +89,15 @@ def test_the_time_of_an_unfinished_run_stops_when_the_last_byte_landed():
     assert summarise(make_run(PhaseStart(1.5, Phase.HOLD), status=None)).seconds == 1.0
 
 
+def test_a_server_that_loads_twice_is_judged_on_its_last_load():
+    first_got_its_context = PhaseStart(1.0, Phase.CONTEXT)
+    second = PhaseStart(1.5, Phase.METADATA), PhaseStart(2.0, Phase.ALLOCATE)
+    no_vram = failure(FailureKind.OUT_OF_DEVICE_MEMORY)
+    verdict = judge(make_run(first_got_its_context, *second, loader=Loader.WATCH, failed=no_vram))
+    assert verdict.rule == "out-of-device-memory"
+    assert "allocate phase" in verdict.evidence[0]
+
+
 def test_a_run_can_be_summarised_after_each_record():
     growing = Run()
     for record in make_run(split(copy_s=2)).records:

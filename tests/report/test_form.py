@@ -9,7 +9,7 @@ from loadscope._analysis.comparison import Skipped
 from loadscope._capture.cards import new_header
 from loadscope._capture.records import FailureKind
 from loadscope._capture.run import Run
-from loadscope._capture.watching import LogLine, Program, WatchMode
+from loadscope._capture.watching import LoggedDevice, LogLine, Program, WatchMode
 from loadscope._plan.options import Loader, LoadMode
 from loadscope._report.form import comparison_form, run_form
 from loadscope._report.markup import bullets, code_block, table
@@ -92,6 +92,12 @@ def test_a_long_log_is_cut_to_fit_an_issue_and_keeps_both_ends():
 
 def test_a_run_that_recorded_nothing_says_so():
     assert sections(run_form(Run([new_header(Loader.WATCH, None)])))["Hardware"] == "Not recorded."
+
+
+def test_the_hardware_of_a_pasted_log_is_the_devices_that_it_names():
+    program = Program(WatchMode.LOG, devices=(LoggedDevice("CUDA0", "RTX 3060"),))
+    form = sections(run_form(Run([new_header(Loader.WATCH, None), program])))
+    assert "| CUDA0 | RTX 3060 |" in form["Hardware"]
 
 
 def test_a_comparison_lists_its_rows_failures_and_skips():

@@ -33,6 +33,7 @@ def text_of(run):
         (r"C:\Users\Zelda Q. O'Hara\m.gguf", r"~\m.gguf"),
         (r'"c:\\users\\Зельда\\m.gguf"', r'"~\\m.gguf"'),
         ("D:/Users/zelda/m.gguf and /mnt/c/Users/zelda/m.gguf", "~/m.gguf and ~/m.gguf"),
+        (r"PS C:\Users\Zelda Hylia> dir", "PS ~> dir"),
         (r"C:\Users\zelda not found", "~ not found"),
         (r"C:\Users\zelda is not D:\models", r"~ is not D:\models"),
         ("/mnt/pool/home/zelda/m.gguf", "/mnt/pool/home/<user>/m.gguf"),

@@ -86,7 +86,7 @@ def describe_settings(run: Run) -> Description:
 
 def describe_machine(run: Run) -> Description:
     if not (machine := run.latest(Machine)):
-        return {}
+        return {name: device.description for name, device in Facts(run).logged_devices.items()}
     version = machine.os_version or ""
     cores = format_count(machine.cores, "core") if machine.cores else None
     described = {

@@ -88,28 +88,34 @@ class Facts:
         return next((note for note in self.run.all(Note) if note.topic is topic), None)
 
     @cached_property
-    def start_s(self) -> float | None:
+    def marks(self) -> Sequence[PhaseStart]:
+        """Those of the load that the outcome is about: a watched server may load several models."""
         marks = self.run.all(PhaseStart)
-        # Until it reads the metadata, a watched program is only starting up.
-        opened_s = self.run.start_of(Phase.METADATA if self.loader is Loader.WATCH else Phase.OPEN)
-        if opened_s is not None:
-            return opened_s
-        return next((mark.t_s for mark in marks if mark.phase in _IN_THE_LOAD), None)
+        until_s = self.outcome.t_s if self.outcome else self.run.end_s
+        starts = [i for i, m in enumerate(marks) if m.phase is Phase.METADATA and m.t_s <= until_s]
+        return marks[starts[-1] :] if starts else marks
+
+    def start_of(self, phase: Phase) -> float | None:
+        return next((mark.t_s for mark in self.marks if mark.phase is phase), None)
+
+    @cached_property
+    def start_s(self) -> float | None:
+        return next((mark.t_s for mark in self.marks if mark.phase in _IN_THE_LOAD), None)
 
     @cached_property
     def end_s(self) -> float:
         """When the last byte landed, or the load stopped, or the records end."""
-        for mark in self.run.all(PhaseStart):
+        for mark in self.marks:
             if mark.phase not in _BEFORE_THE_LOAD + _IN_THE_LOAD:
                 return mark.t_s
         return self.outcome.t_s if self.outcome else self.run.end_s
 
     def phase_span(self, phase: Phase) -> tuple[float, float] | None:
         """From its first start to the start of the next other phase."""
-        start_s = self.run.start_of(phase)
+        start_s = self.start_of(phase)
         if start_s is None:
             return None
-        later = (m.t_s for m in self.run.all(PhaseStart) if m.t_s > start_s and m.phase != phase)
+        later = (m.t_s for m in self.marks if m.t_s > start_s and m.phase != phase)
         return start_s, next(later, self.run.end_s)
 
     @property

@@ -116,7 +116,7 @@ def _rates(size_bytes: int | None, seconds: Spread | None) -> Spread | None:
 
 def _weights_s(facts: Facts) -> float | None:
     """The span that our loaders time: they are handed the metadata, and need no vocabulary."""
-    span = facts.phase_span(Phase.METADATA) if facts.run.start_of(Phase.ALLOCATE) else None
+    span = facts.phase_span(Phase.METADATA) if facts.start_of(Phase.ALLOCATE) else None
     if facts.seconds is None or not span:
         return facts.seconds
     return max(0.0, facts.seconds - (span[1] - span[0]))

@@ -7,7 +7,7 @@ _WORD = r"[^\s\\/:;,'\"`<>|*?()\[\]{}=]{1,64}"
 _FOLDER = rf"{_WORD}(?:'{_WORD})?"
 # A name may hold spaces, but only a slash after it, or its capitals, show where it ends.
 _SPACED = (
-    rf"{_FOLDER}(?:(?: {_FOLDER}){{1,3}}(?=\\|/[^\s/])|(?: (?![a-z]){_FOLDER}){{1,3}}(?=['\"]|$))"
+    rf"{_FOLDER}(?:(?: {_FOLDER}){{1,3}}(?=\\|/[^\s/])|(?: (?![a-z]){_FOLDER}){{1,3}}(?=['\">)]|$))"
 )
 _NO_FILE = r"(?!\.|[^\s\\/]{1,200}\.gguf)"
 _HOST = r"[A-Za-z0-9](?:[\w.-]{0,251}[A-Za-z0-9])?"

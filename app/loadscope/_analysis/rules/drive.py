@@ -135,7 +135,7 @@ def _reading_s(facts: Facts) -> float:
     """The time in which the file is read, as opposed to opening devices and allocating."""
     if split := facts.run.latest(TimeSplit):
         return split.disk_wait_s + split.copy_s + split.gpu_wait_s
-    mapping_s = facts.run.start_of(Phase.ALLOCATE)  # a watched program prefetches in this phase
+    mapping_s = facts.start_of(Phase.ALLOCATE)  # a watched program prefetches in this phase
     return facts.end_s - mapping_s if mapping_s else facts.seconds or 0.0
 
 

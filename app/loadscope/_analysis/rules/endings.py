@@ -3,7 +3,7 @@
 from loadscope._analysis.facts import Facts
 from loadscope._analysis.rules.finding import Severity, Verdict
 from loadscope._base.units import format_bytes, format_seconds
-from loadscope._capture.records import Phase, PhaseStart, Status, Topic
+from loadscope._capture.records import Phase, Status, Topic
 
 _IDLE = (Phase.BASELINE, Phase.HOLD, Phase.RESIDENT, Phase.UNLOAD)
 
@@ -59,8 +59,12 @@ def interrupted(facts: Facts) -> Verdict | None:
 
 def _how_far(facts: Facts) -> tuple[str, ...]:
     evidence = []
-    if mark := next((m for m in reversed(facts.run.all(PhaseStart)) if m.phase not in _IDLE), None):
-        after = f", after {format_seconds(facts.seconds)}" if facts.seconds else ""
+    if mark := next((m for m in reversed(facts.marks) if m.phase not in _IDLE), None):
+        after = (
+            f", after {format_seconds(facts.seconds)}"
+            if facts.seconds and mark.t_s < facts.end_s
+            else ""
+        )
         evidence.append(f"The load reached the {mark.phase.value} phase{after}.")
     total_bytes = sum(buffer.tensor_bytes or 0 for buffer in facts.run.layout.buffers)
     if facts.bytes_loaded is not None and total_bytes:

@@ -106,8 +106,8 @@ def integrated_beside_discrete(facts: Facts) -> Verdict | None:
 
 
 def compiling_shaders(facts: Facts) -> Verdict | None:
-    start_s = facts.run.start_of(Phase.CONTEXT)
-    ready_s = facts.run.start_of(Phase.READY)
+    start_s = facts.start_of(Phase.CONTEXT)
+    ready_s = facts.start_of(Phase.READY)
     on_vulkan = any(name.startswith("Vulkan") for name in facts.weights_by_device)
     if start_s is None or ready_s is None or not on_vulkan:
         return None
@@ -161,7 +161,7 @@ def _upload_rate(facts: Facts, device: str) -> float | None:
         size_bytes = landed[-1].total_bytes[-1] - landed[0].total_bytes[0]
         return size_bytes / took_s if took_s > 0 else None
     # From outside, only the whole upload can be timed, which is a floor for each device's rate.
-    start_s = facts.run.start_of(Phase.UPLOAD)
+    start_s = facts.start_of(Phase.UPLOAD)
     if not facts.finished or start_s is None or facts.end_s <= start_s:
         return None
     return facts.weights_by_device[device] / (facts.end_s - start_s)

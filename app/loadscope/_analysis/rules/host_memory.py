@@ -71,7 +71,7 @@ def out_of_ram(facts: Facts) -> Verdict | None:
 
 def evicted_and_reread(facts: Facts) -> Verdict | None:
     # A program's warm-up is what first touches its mapped weights.
-    span = (facts.start_s or 0.0, facts.run.start_of(Phase.READY) or facts.end_s)
+    span = (facts.start_s or 0.0, facts.start_of(Phase.READY) or facts.end_s)
     read_bytes = facts.growth(lambda host: host.disk_read_bytes, span)
     room_bytes = _room_bytes(facts)
     # A tied embedding is read twice on purpose.

@@ -53,7 +53,7 @@ def _uneven_split(facts: Facts, severity: Severity) -> Verdict | None:
 
 
 def context_does_not_fit(facts: Facts) -> Verdict | None:
-    if not _out_of_vram(facts) or facts.run.start_of(Phase.CONTEXT) is None:
+    if not _out_of_vram(facts) or facts.start_of(Phase.CONTEXT) is None:
         return None
     if facts.software_devices:
         return None
