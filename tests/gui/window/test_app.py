@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QMenu
 
 from loadscope._gui.appearance import current_theme
 from loadscope._gui.guards import guarding
@@ -85,7 +86,7 @@ def test_a_bug_in_a_slot_becomes_a_message_and_the_window_lives(app, model, data
 
 def test_every_command_is_in_a_menu_and_no_two_share_a_key(app):
     actions = app.actions.findChildren(QAction)
-    menus = [entry.menu() for entry in app.window.menuBar().actions()]
+    menus = app.window.menuBar().findChildren(QMenu)
     assert set(actions) <= {action for menu in menus for action in menu.actions()}
     keys = Counter(
         action.shortcut().toString() for action in actions if not action.shortcut().isEmpty()

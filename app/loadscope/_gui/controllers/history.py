@@ -1,5 +1,6 @@
 """The list of runs: those in the data folder, the live one, and any opened from elsewhere."""
 
+import time
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -17,6 +18,9 @@ from loadscope._session.history import saved_runs
 
 Stamp = tuple[int, int]  # a file's size and time of change
 
+_BATCH_FILES = 50
+_BATCH_S = 0.1
+
 
 @dataclass(frozen=True, slots=True)
 class Entry:
@@ -30,6 +34,10 @@ class Entry:
     @property
     def in_data_folder(self) -> bool:
         return self.path.parent == runs_folder()
+
+    @property
+    def can_be_overlaid(self) -> bool:
+        return self.summary is not None and not self.live
 
     def read(self) -> Run:
         """Blocks. Raises InputError."""
@@ -45,7 +53,7 @@ def entry_of(path: Path, run: Run, *, hold: bool = False, live: bool = False) ->
 
 
 class History(QObject):
-    """Reads one file at a time in the background, and rests while a load is being timed."""
+    """Reads a few files at a time in the background, and rests while a load is being timed."""
 
     put = Signal(Entry)  # new, or changed
     removed = Signal(Path)
@@ -94,12 +102,14 @@ class History(QObject):
 
     def _read_next(self) -> None:
         if self._unread and not self._resting and not self._reading.busy:
-            path = self._unread.pop(0)
-            self._reading.start(lambda: _read_entry(path), self._was_read)
+            paths = list(self._unread)
+            self._reading.start(lambda: _read_some(paths), self._were_read)
 
-    def _was_read(self, entry: Entry) -> None:
-        if entry.path in self._stamps and not self._is_held(entry.path):
-            self.add(entry)
+    def _were_read(self, entries: list[Entry]) -> None:
+        for entry in entries:
+            self._unread.remove(entry.path)
+            if entry.path in self._stamps and not self._is_held(entry.path):
+                self.add(entry)
         self._read_next()
 
     def _is_held(self, path: Path) -> bool:
@@ -115,6 +125,16 @@ def _list_files() -> dict[Path, Stamp]:
             continue  # another copy of the app has just deleted it
         stamps[path] = (status.st_size, status.st_mtime_ns)
     return stamps
+
+
+def _read_some(paths: list[Path]) -> list[Entry]:
+    deadline_s = time.monotonic() + _BATCH_S
+    entries = []
+    for path in paths[:_BATCH_FILES]:
+        entries.append(_read_entry(path))
+        if time.monotonic() > deadline_s:
+            break
+    return entries
 
 
 def _read_entry(path: Path) -> Entry:

@@ -1,5 +1,6 @@
 """Runs one LiveRun at a time, and grows its Run on the GUI thread."""
 
+import time
 from collections import deque
 from enum import Enum, auto
 
@@ -12,7 +13,9 @@ from loadscope._gui.controllers.tasks import Tasks
 from loadscope._plan.options import Loader
 
 _FRAME_MS = 60
-_MAX_RECORDS_PER_FRAME = 5000
+_SLOWEST_FRAME_MS = 400
+_CPU_SHARE = 0.3  # of one core; more would slow the load that is being drawn
+_MAX_RECORDS_PER_FRAME = 20_000
 
 
 class Activity(Enum):
@@ -39,7 +42,8 @@ class Recorder(QObject):
         self._tasks = tasks
         self._queue: deque[Record] = deque()
         self._ended = False
-        self._frames = QTimer(self, interval=_FRAME_MS)
+        self._cpu_s = 0.0
+        self._frames = QTimer(self)
         self._frames.timeout.connect(self._take_records)
 
     @property
@@ -50,7 +54,8 @@ class Recorder(QObject):
         self.live, self.run, self._ended = live, Run(), False
         self._become(Activity.LOADING)
         self._tasks.start(lambda: self._queue_records(live), self._end, self._end)
-        self._frames.start()
+        self._cpu_s = time.thread_time()
+        self._frames.start(_FRAME_MS)
 
     def stop(self) -> None:
         """Cancels the load, unloads the model or stops watching."""
@@ -73,7 +78,14 @@ class Recorder(QObject):
         if error:
             self._tasks.failed.emit(error)
 
+    def _pace(self) -> None:
+        spent_s = time.thread_time() - self._cpu_s
+        self._cpu_s += spent_s
+        interval_ms = round(spent_s * 1000 / _CPU_SHARE)
+        self._frames.setInterval(max(_FRAME_MS, min(interval_ms, _SLOWEST_FRAME_MS)))
+
     def _take_records(self) -> None:
+        self._pace()
         first = not self.run.records
         count = min(len(self._queue), _MAX_RECORDS_PER_FRAME)
         for _ in range(count):

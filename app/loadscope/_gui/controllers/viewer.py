@@ -62,7 +62,10 @@ class Viewer(QObject):
         if self.entry and entry.path == self.entry.path:
             self._opening.drop()
         else:
-            self._opening.start(entry.read, lambda run: self.show(entry, run))
+            entries = self._history.entries  # a live run may end while it is being fetched
+            self._opening.start(
+                entry.read, lambda run: self.show(entries.get(entry.path, entry), run)
+            )
 
     def tick(self, entry: Entry, ticked: bool) -> None:
         if ticked:

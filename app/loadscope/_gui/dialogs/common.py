@@ -1,20 +1,24 @@
 """What the dialogs share. None runs an event loop of its own, so a live run goes on behind it."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
 from PySide6.QtCore import QStandardPaths, Qt, QUrl
 from PySide6.QtGui import QDesktopServices
-from PySide6.QtWidgets import QDialog, QFileDialog, QLayout, QPushButton, QWidget
+from PySide6.QtWidgets import QDialog, QFileDialog, QLayout, QPushButton, QToolButton, QWidget
 
 from loadscope._base.text import printable
 from loadscope._gui.controllers.preferences import Preferences
 from loadscope._gui.controllers.tasks import Latest, Tasks
 from loadscope._gui.widgets.buttons import button
+from loadscope._gui.widgets.icons import icon
 from loadscope._gui.widgets.labels import Label
 from loadscope._gui.widgets.layouts import STRETCH, column, lay_out, row
 
 OnPath = Callable[[Path], object]
+
+_ARROWS = {"backButton": "left", "forwardButton": "right", "toParentButton": "up"}
 
 
 class Dialog(QDialog):
@@ -92,13 +96,19 @@ def show_folder(folder: Path) -> None:
 
 def save_folder(preferences: Preferences) -> str:
     documents = QStandardPaths.writableLocation(QStandardPaths.StandardLocation.DocumentsLocation)
-    return preferences.settings.last_save_folder or documents
+    folders = (preferences.settings.last_save_folder, documents)
+    return next((each for each in folders if each and os.path.isdir(each)), "")  # noqa: PTH112
 
 
 def _file_dialog(parent: QWidget, title: str, start: str, then: OnPath) -> QFileDialog:
     dialog = QFileDialog(parent, title, start or str(Path.home()))
     # The other shards of a split model lie beside the link, not beside its target.
     dialog.setOption(QFileDialog.Option.DontResolveSymlinks)
+    # Where the system has no dialog, Qt's own is cramped, and its arrows are black on dark.
+    dialog.resize(860, 520)
+    for name, symbol in _ARROWS.items():
+        if arrow := dialog.findChild(QToolButton, name):
+            arrow.setIcon(icon(symbol))
     dialog.fileSelected.connect(lambda name: then(Path(name)))
     dialog.finished.connect(dialog.deleteLater)
     return dialog

@@ -1,7 +1,9 @@
 """The history of runs, and what differs between those that are overlaid."""
 
+from bisect import bisect_left
 from datetime import datetime
 from pathlib import Path
+from typing import cast
 
 from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtGui import QAction, QKeySequence
@@ -103,7 +105,8 @@ class RunsTab(QSplitter):
 
     def _toggle_selected(self) -> None:
         for entry in self._selected():
-            self._viewer.tick(entry, entry.path not in self._viewer.ticked)
+            if entry.can_be_overlaid:
+                self._viewer.tick(entry, entry.path not in self._viewer.ticked)
 
     def _show_folder(self) -> None:
         for entry in self._selected()[:1]:
@@ -127,9 +130,13 @@ class RunsTab(QSplitter):
         with QSignalBlocker(self.table):
             self._fill(item, entry)
         if entry.path not in self._items:
-            newer = sum(_age(each.entry) < _age(entry) for each in self._items.values())
+            rows = range(len(self._items))
+            newer = bisect_left(rows, _age(entry), key=lambda row: _age(self._entry_at(row)))
             self._items[entry.path] = item
             self.table.insertTopLevelItem(newer, item)
+
+    def _entry_at(self, row: int) -> Entry:
+        return cast(_RunItem, self.table.topLevelItem(row)).entry
 
     def _fill(self, item: _RunItem, entry: Entry) -> None:
         item.entry = entry
@@ -141,13 +148,14 @@ class RunsTab(QSplitter):
         item.setToolTip(STARTED, tooltip(str(entry.path)))
         if entry.summary and not entry.live:
             item.setToolTip(RESULT, tooltip(entry.summary.verdict.sentence))
-        if entry.summary:
-            self._show_tick(item)
+        self._show_tick(item)
 
     def _remove(self, path: Path) -> None:
         self.table.takeTopLevelItem(self.table.indexOfTopLevelItem(self._items.pop(path)))
 
     def _show_tick(self, item: _RunItem) -> None:
+        if not item.entry.can_be_overlaid:
+            return
         ticked = item.entry.path in self._viewer.ticked
         item.setCheckState(TICK, Qt.CheckState.Checked if ticked else Qt.CheckState.Unchecked)
 
@@ -158,8 +166,7 @@ class RunsTab(QSplitter):
             with QSignalBlocker(self.table):
                 if item.font(MODEL).bold() != is_shown:
                     set_bold(item, is_shown)
-                if item.entry.summary:
-                    self._show_tick(item)
+                self._show_tick(item)
         comparing = bool(run and overlays)
         self.differences.setVisible(comparing)
         for index in (MODEL, RATE, VRAM, RESULT):

@@ -1,6 +1,7 @@
 """Labels and tooltips that show text as it is. Qt would read a model's name as HTML."""
 
 import html
+import re
 from enum import StrEnum
 
 from PySide6.QtCore import QSize, Qt
@@ -8,6 +9,8 @@ from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QLabel, QWidget
 
 from loadscope._base.text import printable
+
+_FLAG = re.compile(r"(?<![\w-])--?[a-z][a-z-]*")  # a line must not break at its hyphens
 
 
 class Tone(StrEnum):
@@ -21,7 +24,8 @@ class Tone(StrEnum):
 
 def tooltip(text: str) -> str:
     """Escaped, and wrapped by Qt at a readable width."""
-    return f'<p style="white-space:pre-wrap">{html.escape(printable(text))}</p>' if text else ""
+    marked = _FLAG.sub(r'<span style="white-space:pre">\g<0></span>', html.escape(printable(text)))
+    return f'<p style="white-space:pre-wrap">{marked}</p>' if text else ""
 
 
 def button_text(text: str) -> str:

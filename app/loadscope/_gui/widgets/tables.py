@@ -11,6 +11,7 @@ from loadscope._gui.appearance import current_theme
 from loadscope._gui.widgets.labels import tooltip
 
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+_ROWS_MEASURED = 20  # for a column's width; measuring a long history stalls the window
 
 
 class Table(QTreeWidget):
@@ -33,6 +34,7 @@ class Table(QTreeWidget):
         self.setMinimumHeight(48)
         self.header().setStretchLastSection(False)
         self.header().setSectionsMovable(False)
+        self.header().setResizeContentsPrecision(_ROWS_MEASURED)
         self.set_headings(headings, wide)
 
     def set_headings(self, headings: Sequence[str], wide: Collection[int]) -> None:

@@ -1,0 +1,88 @@
+"""What the window shows while a run goes on. The test deals out the records, to stop it midway."""
+
+from queue import SimpleQueue
+
+import pytest
+
+from loadscope._capture.records import Landed, ModeUsed, TensorProgress
+from loadscope._capture.writer import write_run
+from loadscope._gui.views.runs_tab import MODEL, RESULT
+from loadscope._plan.options import LoadMode
+from tests.support.drawn_runs import full_load
+from tests.support.runs import make_run
+from tests.support.window import cells_of, words_in
+
+
+class DealtRun:
+    def __init__(self, path):
+        self.path = path
+        self.queue = SimpleQueue()
+
+    def records(self):
+        while record := self.queue.get():
+            if isinstance(record, Exception):
+                raise record
+            yield record
+
+    def cancel(self):
+        self.queue.put(None)
+
+
+@pytest.fixture
+def deal(app, tmp_path):
+    live = DealtRun(tmp_path / "live.loadscope")
+    app.bench.recorder.start(live)
+
+    def deal(*records):
+        for record in records:
+            live.queue.put(record)
+        app.wait_for(lambda: not app.bench.busy or records[-1] in app.bench.recorder.run.records)
+
+    return deal
+
+
+def first_half():
+    records = full_load(upload_s=20, samples_per_s=2)
+    middle = next(r for r in records if isinstance(r, Landed) and r.times_s[-1] > 10)
+    return records[: records.index(middle) + 1]
+
+
+def test_progress_names_the_tensor_and_the_time_left(app, deal):
+    records = first_half()
+    deal(*records, TensorProgress(10.0, in_flight=7))
+    progress = app.view.progress
+    assert progress.step.text().endswith("%")
+    assert progress.tensor.text() == app.bench.viewer.run.layout.tensors[7].name
+    assert progress.figures.text().endswith("s left")
+    assert not app.view.verdict.isVisible()
+
+
+def test_a_fallback_shows_the_mode_used_and_the_mode_asked_for(app, deal):
+    deal(*make_run(ModeUsed(1.0, LoadMode.NONE), mode=LoadMode.DIO).records)
+    app.press("Cancel")
+    app.settle()
+    assert "no mmap (asked for direct I/O)" in words_in(app.view.header)
+
+
+def test_another_run_can_be_looked_at_meanwhile(app, deal, tmp_path):
+    deal(*first_half())
+    write_run(make_run(seconds=9.0).records, tmp_path / "old.loadscope")
+    app.bench.opener.open(tmp_path / "old.loadscope")
+    app.wait_for(lambda: app.view.verdict.isVisible())
+    deal(TensorProgress(10.0, in_flight=7))
+    assert app.view.header.seconds.figure.text() == "9.00 s"
+
+    table = app.stage.runs.table
+    live_row = [row[RESULT] for row in cells_of(table)].index("Running")
+    table.itemActivated.emit(table.topLevelItem(live_row), MODEL)
+    app.wait_for(lambda: app.view.progress.isVisible())
+
+
+def test_a_bug_while_recording_keeps_what_was_measured(app, deal):
+    records = first_half()
+    deal(*records, KeyError("oops"))
+    app.settle()
+    assert "KeyError" in app.messages
+    assert app.bench.viewer.run.records == list(records)
+    assert cells_of(app.stage.runs.table)[0][RESULT] == "Interrupted"
+    assert app.sidebar.watch.isEnabled()
