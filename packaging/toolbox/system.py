@@ -78,8 +78,6 @@ TESTS = (
         "vulkan-validation-layers",
     ),
     program("git", "git", "git", "git"),
-    program("Xvfb", "xvfb", "xorg-x11-server-Xvfb", "xorg-server-xvfb"),
-    program("xdotool", "xdotool", "xdotool", "xdotool"),
 )
 
 

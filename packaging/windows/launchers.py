@@ -23,6 +23,8 @@ _FLAGS = (
     *("-D_WIN32_WINNT=0x0A00", f'-DPYTHON_DLL=L"{STEM}.dll"'),
     # Python's recursion limit is chosen for a stack of this size.
     "-Wl,--stack,4194304,--no-insert-timestamp",
+    # The linker's default claims Windows Server 2003, which gets that era's window metrics.
+    "-Wl,--major-subsystem-version,6,--minor-subsystem-version,0",
 )
 
 
