@@ -85,7 +85,10 @@ def _add_tuning_arguments(parser: argparse.ArgumentParser) -> None:
         "--chunk-kib", type=_whole_number(4, _MAX_CHUNK_KIB), metavar="N", help="the size of a copy"
     )
     tuning.add_argument(
-        "--no-monitor", dest="monitor", action="store_false", help="take no readings"
+        "--no-monitor",
+        dest="monitor",
+        action="store_false",
+        help="take no readings, and record nothing until the end",
     )
 
 

@@ -13,8 +13,8 @@ from loadscope._engine.failures import spell_os_error
 from loadscope._engine.host_memory import Scratch
 from loadscope._engine.memory_types import MemoryWishes, tuned_weight_types
 from loadscope._engine.native import system
-from loadscope._engine.ring import Ring
 from loadscope._engine.schedule import CHUNK_BYTES
+from loadscope._engine.staging import Staging
 from loadscope._engine.vk.api import VulkanError
 from loadscope._engine.vk.logical import LogicalDevice
 from loadscope._model.model import Shard
@@ -70,28 +70,31 @@ def measure_link(device: LogicalDevice, worker: Worker) -> Ceiling:
             candidates = tuned_weight_types(device.facts, _LINK_SLOT_BYTES, wishes)
             target = device.allocate(_LINK_SLOTS * _LINK_SLOT_BYTES, candidates, mapped=False)
             handles.callback(device.free, target)
-            ring = handles.enter_context(Ring(device, _LINK_SLOTS, _LINK_SLOT_BYTES, worker))
+            staging = handles.enter_context(Staging(device, _LINK_SLOTS, _LINK_SLOT_BYTES, worker))
         except VulkanError as error:
             if not error.is_out_of_memory:
                 raise
             return Ceiling(name, None, f"no memory was left to measure it ({error})")
 
-        def send(turn: int, *, write_first: bool = False) -> None:
+        def copy_round() -> None:
             worker.context.check()
-            slot = ring.next_slot()
-            if write_first:
-                ctypes.memset(slot.address, 0x5A, _LINK_SLOT_BYTES)
-            region = 0, turn % _LINK_SLOTS * _LINK_SLOT_BYTES, _LINK_SLOT_BYTES
-            slot.copier.upload(slot.staging, slot.offset_bytes, target, [region])
-            ring.sent()
+            for index, slot in enumerate(staging.slots):
+                slot.wait(worker)
+                region = 0, index * _LINK_SLOT_BYTES, _LINK_SLOT_BYTES
+                slot.copier.upload(slot.allocation, slot.offset_bytes, target, [region])
 
-        for turn in range(_LINK_SLOTS):  # an untimed round, which faults the pages in
-            send(turn, write_first=True)
-        ring.drain()
-        start_s, turns = time.perf_counter(), 0
+        def drain() -> None:
+            for slot in staging.slots:
+                slot.wait(worker)
+
+        for slot in staging.slots:
+            ctypes.memset(slot.address, 0x5A, _LINK_SLOT_BYTES)
+        copy_round()  # untimed, since it faults the pages in
+        drain()
+        start_s, rounds = time.perf_counter(), 0
         while time.perf_counter() - start_s < _LINK_SECONDS:
-            send(turns)
-            turns += 1
-        ring.drain()
-        rate = turns * _LINK_SLOT_BYTES / (time.perf_counter() - start_s)
+            copy_round()
+            rounds += 1
+        drain()
+        rate = rounds * target.size_bytes / (time.perf_counter() - start_s)
     return Ceiling(name, round(rate), f"16 MiB copies on the {device.family.kind} queue")

@@ -52,6 +52,10 @@ class Chunk:
     regions: list[Region] = field(default_factory=list)  # sources count from the stretch's start
     spots: list[Spot] = field(default_factory=list)
 
+    @property
+    def tensor_name(self) -> str:
+        return self.spots[0].tensor.name
+
     def add(self, spot: Spot, start_bytes: int, size_bytes: int) -> None:
         """Take in part of a tensor."""
         source = spot.tensor.offset_bytes + start_bytes - self.offset_bytes

@@ -8,6 +8,8 @@ from enum import IntEnum
 from loadscope._engine.context import Context, StoppedError
 from loadscope._engine.failures import failure_from
 
+WAIT_SLICE_S = 0.05  # how often a waiting thread looks up to see whether the load has stopped
+
 
 class Activity(IntEnum):
     IDLE = 0
@@ -16,6 +18,7 @@ class Activity(IntEnum):
     READING = 3
     COPYING = 4
     GPU = 5  # in the driver, or waiting for the device
+    BACKED_UP = 6  # waiting for a staging slot, and so for the device, but not in a call of its own
 
 
 class Worker:
@@ -38,12 +41,12 @@ class Worker:
         self.device = device
         self.tensor: str | None = None
         self.call = ""
+        self._cpu_since_s = 0.0
+        self.restart_stopwatch()
+
+    def restart_stopwatch(self) -> None:
         self.activity = Activity.IDLE
         self.since_s = time.perf_counter()
-        self._cpu_since_s = 0.0
-        self.reset_totals()
-
-    def reset_totals(self) -> None:
         self.totals_s = [0.0] * len(Activity)
         self.read_cpu_s = 0.0  # the rest of a read's time is spent waiting for the drive
 
@@ -56,8 +59,14 @@ class Worker:
             self._cpu_since_s = time.thread_time()
         self.since_s, self.activity, self.call = now_s, activity, call
 
+    def wait_for(self, event: threading.Event) -> None:
+        self.begin(Activity.QUEUED)
+        while not event.wait(WAIT_SLICE_S):
+            self.context.check()
+
 
 Task = Callable[[Worker], None]
+NamedTask = tuple[str, str | None, Task]  # the thread's name, and the device that it serves
 
 
 class Crew:
@@ -74,8 +83,8 @@ class Crew:
         thread.start()
         return thread
 
-    def run_all(self, tasks: Iterable[tuple[str, str | None, Task]]) -> None:
-        """Run (name, device, task) side by side, and raise StoppedError if the load has stopped.
+    def run_all(self, tasks: Iterable[NamedTask]) -> None:
+        """Run them side by side, and raise StoppedError if the load has stopped.
 
         The joins need no time limit: the watchdog ends the process if a thread is stuck.
         """

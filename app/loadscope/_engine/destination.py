@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from loadscope._capture.records import FailureKind, Phase, Topic, Use
 from loadscope._engine.context import Context
-from loadscope._engine.crew import Activity, Worker
+from loadscope._engine.crew import WAIT_SLICE_S, Activity, Worker
 from loadscope._engine.failures import CallError
 from loadscope._engine.gpus import Gpus
 from loadscope._engine.host_memory import allocate_host
@@ -18,8 +18,6 @@ from loadscope._engine.schedule import Schedule
 from loadscope._engine.vk.api import VulkanError
 from loadscope._engine.vk.logical import Allocation, LogicalDevice
 from loadscope._plan.plan import Buffer, BufferKind
-
-WAIT_SLICE_S = 0.05
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
-"""Everything that fills one buffer: its chunks, its memory and its readers."""
+"""Everything that fills one buffer: its chunks, its memory, its readers and its ring."""
 
+import operator
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -7,15 +8,19 @@ from functools import partial
 
 from loadscope._capture.records import DeviceRoute, Phase, Topic, UploadPath
 from loadscope._engine.chunks import Chunk, arrange, cut
-from loadscope._engine.crew import Activity, Task, Worker
-from loadscope._engine.destination import WAIT_SLICE_S, Block, Destination
+from loadscope._engine.crew import Activity, NamedTask, Worker
+from loadscope._engine.destination import Destination
 from loadscope._engine.gpus import Gpus
+from loadscope._engine.host_memory import Scratch
 from loadscope._engine.ledger import Ledger
 from loadscope._engine.reader import Reader
-from loadscope._engine.schedule import Schedule, Style
+from loadscope._engine.ring import Ring
+from loadscope._engine.schedule import Style
 from loadscope._engine.source import Source
 from loadscope._engine.vk.api import VulkanError
 from loadscope._plan.plan import Buffer, BufferKind
+
+_TURNS_WORTH_A_RING = 8  # with less left to copy, allocating it takes longer than it saves
 
 
 class Lane:
@@ -23,41 +28,42 @@ class Lane:
         self,
         buffer: Buffer,
         first_number: int,
-        schedule: Schedule,
+        style: Style,
         destination: Destination,
         ledger: Ledger,
     ) -> None:
         self.buffer = buffer
         self.destination = destination
         self.device_name = buffer.device if buffer.kind is BufferKind.DEVICE else None
-        self.workers: list[Worker] = []
-        self.driver_is_free = threading.Event()  # the device has nothing left to allocate
-        self._ring_turn = threading.Lock()
+        self.arrangement = arrange(buffer, first_number, style)
+        self.readers: list[Worker] = []
+        self.driver_is_free = threading.Event()  # its device has nothing left to allocate
+        self._route_is_chosen = threading.Event()
+        self._writes_directly = True
         self._ledger = ledger
-        self._readers = ExitStack()
-        self._route: DeviceRoute | None = None
-        self.arrangement = arrange(buffer, first_number, schedule.styles[buffer.name])
-        self._adopt(schedule.styles[buffer.name])
+        self._on_landed = partial(ledger.landed, buffer.name)
+        self._ring = Ring(self._on_landed)
+        self._scratches = ExitStack()
+        self._adopt(style)
 
     def allocate(self, gpus: Gpus, worker: Worker) -> None:
         first_names = {spot.block: spot.tensor.name for spot in reversed(self.arrangement.spots)}
-        sizes_bytes = self.arrangement.block_sizes_bytes
+        sizes_bytes = enumerate(self.arrangement.block_sizes_bytes)
         self.destination.open(gpus, worker)
-        self.destination.allocate(
-            [(size_bytes, first_names[block]) for block, size_bytes in enumerate(sizes_bytes)],
-            worker,
-        )
+        self.destination.allocate([(size, first_names[i]) for i, size in sizes_bytes], worker)
 
-    def reading_tasks(
-        self, source: Source, *, starts_upload: bool
-    ) -> Iterator[tuple[str, str | None, Task]]:
+    def filling_tasks(self, source: Source, *, starts_upload: bool) -> Iterator[NamedTask]:
+        if not self.chunks:
+            return
+        if self.device_name:
+            yield f"{self.buffer.name} dispatcher", self.device_name, self._dispatch
         for number in range(self._reader_count):
             task = partial(self._read, source, starts_upload)
             yield f"{self.buffer.name} reader {number}", self.device_name, task
 
-    def release_readers(self) -> None:
-        """Kept until all have finished, since freeing memory can hold up a driver's other calls."""
-        self._readers.close()
+    def release_staging(self) -> None:
+        self._ring.release()
+        self._scratches.close()
 
     @property
     def _reader_count(self) -> int:
@@ -70,83 +76,97 @@ class Lane:
         self._ledger.expect(self.chunks)
 
     def _read(self, source: Source, starts_upload: bool, worker: Worker) -> None:
-        reader = self._new_reader(source, worker)
         context, destination = worker.context, self.destination
-        turns_to_ring = self.style.copies_after_allocating and reader.ring is None
-        if self.style.copies_after_allocating and reader.ring:
-            worker.begin(Activity.QUEUED)
-            while not self.driver_is_free.wait(WAIT_SLICE_S):
-                context.check()
+        destination.block(self.chunks[0].block, worker)
+        if self.device_name:
+            worker.wait_for(self._route_is_chosen)
+        scratch = self._scratches.enter_context(Scratch(context))
+        reader = Reader(source, self.style, scratch, worker, self._on_landed)
         if starts_upload:
             context.enter(Phase.UPLOAD)
-        worker.begin(Activity.IDLE)
-        worker.reset_totals()
-        self.workers.append(worker)
+        worker.restart_stopwatch()
+        self.readers.append(worker)
         for chunk in self._queue:
             context.check()
-            worker.tensor, self._ledger.in_flight = chunk.spots[0].tensor.name, chunk
-            reader.put(chunk, destination.block(chunk.block, worker), destination.device)
-            if turns_to_ring and self.driver_is_free.is_set():
-                turns_to_ring = not self._try_turning_to_ring(reader, worker)
-        reader.drain()
+            worker.tensor, self._ledger.in_flight = chunk.tensor_name, chunk
+            block = destination.block(chunk.block, worker)
+            if block.address and self._writes_directly:
+                reader.write(chunk, block.address)
+            elif block.allocation:
+                staging = self._ring.staging
+                if staging is None or staging.slot_bytes < chunk.size_bytes:
+                    self._reserve_ring(chunk, worker)
+                reader.send(chunk, block.allocation, self._ring)
+            else:
+                reader.keep_mapped(chunk)
+        self._ring.post(None)
 
-    def _try_turning_to_ring(self, reader: Reader, worker: Worker) -> bool:
-        """Rings are allocated one at a time; a reader whose turn it is not goes on writing."""
-        if not self._ring_turn.acquire(blocking=False):
-            return False
+    def _dispatch(self, worker: Worker) -> None:
+        """Choose the route, by the first block's memory type, and then serve the ring."""
+        worker.tensor = self.chunks[0].tensor_name
+        first_block = self.destination.block(self.chunks[0].block, worker)
+        self._writes_directly = self.style.direct
+        if first_block.address and self.style.direct:
+            self._announce(UploadPath.DIRECT, worker)
+            self._route_is_chosen.set()
+            if self.style.copies_after_allocating:
+                self._turn_to_ring(worker)
+        else:
+            self._reserve_ring_or_fall_back(worker)
+            if self.style.copies_after_allocating:
+                worker.wait_for(self.driver_is_free)
+            self._route_is_chosen.set()
+        self._ring.dispatch(self._reader_count, worker)
+
+    def _turn_to_ring(self, worker: Worker) -> None:
+        worker.wait_for(self.driver_is_free)
+        if operator.length_hint(self._queue) < _TURNS_WORTH_A_RING * self.style.slots:
+            return
         try:
-            assert self.destination.device
-            reader.reserve_ring(self.destination.device, 0)
-            reader.direct = False
-            self._announce_route(reader, self.destination.blocks[0], worker, UploadPath.MIXED)
+            self._reserve_ring(self.chunks[0], worker)
         except VulkanError as error:
             if not error.is_out_of_memory:  # without a ring, direct writes still work
                 raise
-        finally:
-            self._ring_turn.release()
-        return True
+        else:
+            self._writes_directly = False
+            self._announce(UploadPath.MIXED, worker)
 
-    def _new_reader(self, source: Source, worker: Worker) -> Reader:
-        """Waits for the first block, whose memory type decides the route."""
-        on_landed = partial(self._ledger.landed, self.buffer.name)
-        reader = Reader(source, self.style, worker, on_landed)
-        self._readers.enter_context(reader)
-        worker.tensor = self.chunks[0].spots[0].tensor.name
-        block = self.destination.block(self.chunks[0].block, worker)
-        if device := self.destination.device if block.allocation else None:
-            try:
-                if reader.uses_ring(block):
-                    reader.reserve_ring(device, self.chunks[0].size_bytes)
-            except VulkanError as error:
-                if not (error.is_out_of_memory and self.style.fallback):
-                    raise
-                text = f"{self.device_name} has no staging ring ({error}), so its uploads block."
-                worker.context.note(text, Topic.PINNED_FALLBACK, warning=True)
-                self._adopt(self.style.fallback)
-                return self._new_reader(source, worker)
-            staged = UploadPath.BLOCKING if self.style.blocking else UploadPath.ASYNC
-            self._announce_route(
-                reader, block, worker, staged if reader.ring else UploadPath.DIRECT
-            )
-        return reader
+    def _reserve_ring_or_fall_back(self, worker: Worker) -> None:
+        try:
+            self._reserve_ring(self.chunks[0], worker)
+        except VulkanError as error:
+            if not (error.is_out_of_memory and self.style.fallback):
+                raise
+            text = f"{self.device_name} has no staging ring ({error}), so its uploads block."
+            worker.context.note(text, Topic.PINNED_FALLBACK, warning=True)
+            self._adopt(self.style.fallback)
+            self._writes_directly = self.style.direct
+        if self.destination.blocks[0].address and self._writes_directly:
+            self._announce(UploadPath.DIRECT, worker)
+        else:
+            self._announce(UploadPath.BLOCKING if self.style.blocking else UploadPath.ASYNC, worker)
 
-    def _announce_route(
-        self, reader: Reader, block: Block, worker: Worker, path: UploadPath
-    ) -> None:
-        device, style, ring = self.destination.device, self.style, reader.ring
+    def _reserve_ring(self, chunk: Chunk, worker: Worker) -> None:
+        """For whole tensors the one slot grows to the largest so far, as llama.cpp's does."""
+        assert self.destination.device
+        slot_bytes = self.style.chunk_bytes or chunk.size_bytes
+        self._ring.reserve(self.destination.device, self.style.slots, slot_bytes, worker)
+        worker.begin(Activity.IDLE)
+
+    def _announce(self, path: UploadPath, worker: Worker) -> None:
+        device, staging = self.destination.device, self._ring.staging
+        allocation = self.destination.blocks[0].allocation
         assert device
-        assert block.allocation
+        assert allocation
         route = DeviceRoute(
             device.facts.name,
             path,
-            host_visible=block.allocation.candidate.host_visible,
-            memory_type=block.allocation.candidate.index,
-            queue=device.family.kind if ring else None,
-            completion=ring.completion if ring else None,
+            host_visible=allocation.candidate.host_visible,
+            memory_type=allocation.candidate.index,
+            queue=device.family.kind if staging else None,
+            completion=staging.slots[0].copier.completion.name if staging else None,
             readers=self._reader_count,
-            chunk_bytes=style.chunk_bytes,
-            command_buffers=self._reader_count * style.slots if ring else 0,
+            chunk_bytes=self.style.chunk_bytes,
+            command_buffers=len(staging.slots) if staging else 0,
         )
-        if route != self._route:
-            self._route = route
-            worker.context.emit(route)
+        worker.context.emit(route)

@@ -1,5 +1,6 @@
 """Turns the landings of chunks into records, away from the threads that copy."""
 
+import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 
@@ -10,6 +11,7 @@ from loadscope._engine.context import Context
 # Landings closer together than this share of the time so far are merged, which keeps a run's size
 # to the logarithm of its length.
 _RESOLUTION = 1 / 4000
+_LANDINGS_PER_TURN = 16
 
 
 class Ledger:
@@ -42,7 +44,9 @@ class Ledger:
         points: defaultdict[str, dict[int, tuple[float, int]]] = defaultdict(dict)
         finished = []
         resolution_s = batch[-1][0] * _RESOLUTION
-        for end_s, start_s, buffer, chunk in batch:
+        for count, (end_s, start_s, buffer, chunk) in enumerate(batch, 1):
+            if count % _LANDINGS_PER_TURN == 0:
+                time.sleep(0)  # lets in the readers, which cannot start a chunk without the GIL
             # A reader can be held up between reading the clock and handing in.
             end_s = self.last_s = max(round(end_s, 6), self.last_s or 0.0)
             if buffer not in self._totals_bytes:

@@ -7,7 +7,7 @@ from typing import Self
 from loadscope._base.units import MIB
 from loadscope._capture.records import Phase
 from loadscope._engine.context import Context
-from loadscope._engine.crew import Activity, Crew, Task, Worker
+from loadscope._engine.crew import Activity, Crew, NamedTask, Worker
 from loadscope._engine.destination import Destination
 from loadscope._engine.gpus import Gpus
 from loadscope._engine.lane import Lane
@@ -35,7 +35,9 @@ class Pipeline:
         number = 0
         for buffer in plan.buffers:
             destination = Destination(buffer, schedule, context, guard)
-            self.lanes[buffer.name] = Lane(buffer, number, schedule, destination, ledger)
+            self.lanes[buffer.name] = Lane(
+                buffer, number, schedule.styles[buffer.name], destination, ledger
+            )
             number += len(buffer.tensors)
 
     def __enter__(self) -> Self:
@@ -44,7 +46,7 @@ class Pipeline:
     def __exit__(self, *_: object) -> None:
         self._context.enter(Phase.UNLOAD)
         for lane in self.lanes.values():
-            lane.release_readers()
+            lane.release_staging()
             lane.destination.close()
 
     def load(self, source: Source, gpus: Gpus, crew: Crew, worker: Worker) -> None:
@@ -59,20 +61,18 @@ class Pipeline:
             crew.run_all(self._tasks(stage, source, gpus))
             if index + 1 < len(stages):
                 for lane in stage:
-                    lane.release_readers()
+                    lane.release_staging()
 
     def tidy(self, source: Source) -> None:
         """Give back what only the loading needed."""
         for lane in self.lanes.values():
-            lane.release_readers()
+            lane.release_staging()
         # On Windows llama.cpp cannot unmap part of a file, and so keeps all of it.
         if self._schedule.follows_llama and source.mode is LoadMode.MMAP and _UNMAPS:
             self._unmap_as_llama(source)
 
-    def _tasks(
-        self, stage: list[Lane], source: Source, gpus: Gpus
-    ) -> list[tuple[str, str | None, Task]]:
-        tasks: list[tuple[str, str | None, Task]] = []
+    def _tasks(self, stage: list[Lane], source: Source, gpus: Gpus) -> list[NamedTask]:
+        tasks: list[NamedTask] = []
         if not self._schedule.follows_llama:
             # Devices first: opening one takes longest, and the rest can start meanwhile.
             for device in dict.fromkeys(
@@ -84,7 +84,7 @@ class Pipeline:
                 )
         has_device = any(lane.device_name for lane in stage)
         for lane in stage:
-            tasks += lane.reading_tasks(
+            tasks += lane.filling_tasks(
                 source, starts_upload=bool(lane.device_name) or not has_device
             )
         return tasks

@@ -1,105 +1,97 @@
-"""A ring of staging slots, each with the command buffer that copies it."""
+"""One device's ring: readers fill its slots, and a single thread submits and retires them.
 
-import ctypes
+A copy of megabytes leaves a core's caches cold, and cold, the Python and driver code for one chunk
+takes as long as the chunk's transfer. On a thread of its own that code stays warm.
+"""
+
+import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
-from typing import Self
+from queue import Empty, SimpleQueue
 
-from loadscope._base.units import round_up
-from loadscope._capture.records import Use
-from loadscope._engine.crew import Activity, Worker
-from loadscope._engine.memory_types import staging_types
-from loadscope._engine.native import system
-from loadscope._engine.source import DIRECT_ALIGNMENT_BYTES, READ_SLACK_BYTES
-from loadscope._engine.vk.api import VulkanError
-from loadscope._engine.vk.copier import Copier, Copiers
+from loadscope._engine.chunks import Chunk
+from loadscope._engine.crew import WAIT_SLICE_S, Activity, Worker
+from loadscope._engine.staging import Slot, Staging
 from loadscope._engine.vk.logical import Allocation, LogicalDevice
 
-_WAIT_SLICE_NS = 50_000_000  # how often a wait looks up to see whether the load has stopped
-
-
-@dataclass(slots=True)
-class Slot:
-    copier: Copier
-    staging: Allocation
-    offset_bytes: int  # in the staging buffer
-    address: int
-    on_done: Callable[[], None] | None = None
+OnLanded = Callable[[Chunk, float], None]  # with the time at which the chunk was begun
+# A filled slot, where its chunk starts in it, the chunk, its target, and when it was begun.
+Parcel = tuple[Slot, int, Chunk, Allocation, float]
 
 
 class Ring:
-    """Belongs to one thread. However long the load, it creates nothing after its constructor."""
+    def __init__(self, on_landed: OnLanded) -> None:
+        self._on_landed = on_landed
+        self._lock = threading.Lock()
+        self._handle = ExitStack()
+        self._free: SimpleQueue[Slot] = SimpleQueue()
+        self._filled: SimpleQueue[Parcel | None] = SimpleQueue()
+        self.staging: Staging | None = None
 
-    def __init__(self, device: LogicalDevice, count: int, slot_bytes: int, worker: Worker) -> None:
-        self.slot_bytes = slot_bytes
-        self._worker = worker
-        self._busy: deque[Slot] = deque()
-        stride_bytes = round_up(slot_bytes + READ_SLACK_BYTES, DIRECT_ALIGNMENT_BYTES)
-        size_bytes = count * stride_bytes + DIRECT_ALIGNMENT_BYTES
-        worker.begin(Activity.ALLOCATING, "vkAllocateMemory")
-        with ExitStack() as handles:
-            candidates = staging_types(device.facts, size_bytes)
-            staging = device.allocate(size_bytes, candidates, mapped=True)
-            handles.callback(device.free, staging)
-            assert staging.address is not None
-            copiers = handles.enter_context(Copiers(device, count))
-            # Drivers need only align a mapping to 64 bytes.
-            first = -staging.address % DIRECT_ALIGNMENT_BYTES
-            self._free = deque(
-                Slot(copier, staging, offset, staging.address + offset)
-                for index, copier in enumerate(copiers.each)
-                for offset in (first + index * stride_bytes,)
-            )
-            ctypes.memset(staging.address, 0, 1)
-            hold, name = worker.context.hold, device.facts.name
-            counted_as = system.ram_class(staging.address)
-            hold(Use.STAGING, name, size_bytes, counted_as=counted_as)
-            handles.callback(hold, Use.STAGING, name, -size_bytes, counted_as=counted_as)
-            self._handles = handles.pop_all()
-        self.completion = copiers.each[0].completion.name
+    def reserve(self, device: LogicalDevice, slots: int, slot_bytes: int, worker: Worker) -> None:
+        """Allocate the slots, or replace smaller ones, which must then be idle."""
+        worker.begin(Activity.QUEUED)
+        with self._lock:
+            if self.staging is None or self.staging.slot_bytes < slot_bytes:
+                self.release()
+                staging = self._handle.enter_context(Staging(device, slots, slot_bytes, worker))
+                for slot in staging.slots:
+                    self._free.put(slot)
+                self.staging = staging
 
-    def __enter__(self) -> Self:
-        return self
+    def release(self) -> None:
+        self._handle.close()
+        self.staging, self._free = None, SimpleQueue()
 
-    def __exit__(self, *_: object) -> None:
-        """A device may still be reading a slot after a cancel; the watchdog bounds this wait."""
-        for slot in self._busy:
+    def take(self, worker: Worker) -> Slot:
+        """For a reader: a slot whose previous copy has finished."""
+        worker.begin(Activity.BACKED_UP)
+        while True:
             try:
-                while not slot.copier.completion.wait(_WAIT_SLICE_NS):
-                    pass
-            except VulkanError:
-                break  # a lost device reads nothing any more
-        self._handles.close()
+                return self._free.get(timeout=WAIT_SLICE_S)
+            except Empty:
+                worker.context.check()
 
-    def next_slot(self) -> Slot:
-        """The slot to fill next, once its previous copy has finished."""
-        if not self._free:
-            self._finish_oldest()
-        # Look in on the others, so that a chunk's time is not that of its slot's next turn.
-        while len(self._busy) > 1 and self._busy[0].copier.completion.wait(0):
-            self._retire_oldest()
-        return self._free[0]
+    def post(self, parcel: Parcel | None) -> None:
+        """For a reader: hand a filled slot to `dispatch`, or say that no more will come."""
+        self._filled.put(parcel)
 
-    def sent(self, on_done: Callable[[], None] | None = None) -> None:
-        """The slot from `next_slot` now has a copy in flight."""
-        self._free[0].on_done = on_done
-        self._busy.append(self._free.popleft())
+    def send_and_wait(self, parcel: Parcel, worker: Worker) -> None:
+        """For a reader: a blocking upload, which bypasses `dispatch`."""
+        worker.begin(Activity.BACKED_UP)
+        with self._lock:
+            self._submit(parcel, worker)
+            self._retire(parcel, worker)
 
-    def drain(self) -> None:
-        while self._busy:
-            self._finish_oldest()
+    def dispatch(self, readers: int, worker: Worker) -> None:
+        """Runs until that many readers have finished and their last copy has landed."""
+        in_flight: deque[Parcel] = deque()
+        while readers or in_flight:
+            worker.context.check()
+            if in_flight and self._filled.empty():
+                self._retire(in_flight.popleft(), worker)
+                continue
+            worker.begin(Activity.IDLE)
+            try:
+                parcel = self._filled.get(timeout=WAIT_SLICE_S)
+            except Empty:
+                continue
+            if parcel is None:
+                readers -= 1
+            else:
+                self._submit(parcel, worker)
+                in_flight.append(parcel)
 
-    def _finish_oldest(self) -> None:
-        completion = self._busy[0].copier.completion
-        self._worker.begin(Activity.GPU, completion.call)
-        while not completion.wait(_WAIT_SLICE_NS):
-            self._worker.context.check()
-        self._retire_oldest()
+    def _submit(self, parcel: Parcel, worker: Worker) -> None:
+        slot, lead_bytes, chunk, target, _ = parcel
+        worker.tensor = chunk.tensor_name
+        worker.begin(Activity.GPU, "vkQueueSubmit")
+        slot.copier.upload(slot.allocation, slot.offset_bytes + lead_bytes, target, chunk.regions)
 
-    def _retire_oldest(self) -> None:
-        slot = self._busy.popleft()
-        self._free.append(slot)
-        if slot.on_done:
-            slot.on_done()
+    def _retire(self, parcel: Parcel, worker: Worker) -> None:
+        slot, _, chunk, _, start_s = parcel
+        worker.tensor = chunk.tensor_name
+        slot.wait(worker)
+        self._free.put(slot)
+        self._on_landed(chunk, start_s)

@@ -14,8 +14,9 @@ from loadscope._probes.nvml import NVIDIA_VENDOR_ID
 
 CHUNK_BYTES = 4 * MIB
 _BLOCK_BYTES = 256 * MIB  # small, so that copying starts early; large enough to allocate quickly
-_MAX_READERS = 13  # at 8 MiB each, the most that keeps the process within 256 MiB
-_MAX_DOUBLE_BUFFERED_READERS = 8
+_CHUNKS_IN_RAM = 27  # with Python and a driver, this keeps the process within 256 MiB
+_MAX_READERS = 14
+_MAX_READERS_OF_A_MAPPING = 12
 _MAX_READERS_FROM_DISK = 8
 _HOST_READERS_BESIDE_A_DEVICE = 4
 _MIN_READERS_FROM_DISK = 4  # these wait more than they work, so cores do not limit them
@@ -48,7 +49,7 @@ class Style:
     block_bytes: int | None
     coalesce: bool = False  # a chunk may span tensors
     readers: int = 1
-    slots: int = 1  # for each reader
+    slots: int = 1
     blocking: bool = True  # each copy is waited for at once
     direct: bool = False  # write into device memory, where that is mapped
     copies_after_allocating: bool = False  # and no longer writes directly from then on
@@ -107,7 +108,7 @@ def _tuned_style(buffer: Buffer, plan: Plan, settings: LoadSettings, around: Sur
         return replace(_whole_tensor_style(buffer, settings.repack_order), drops_pages=True)
     from_disk = _from_disk(settings, around)
     device_count = sum(each.kind is BufferKind.DEVICE for each in plan.buffers)
-    readers = _reader_count(buffer, device_count, around, from_disk)
+    readers = _reader_count(buffer, device_count, around, settings)
     style = Style(
         Order.FILE,
         settings.chunk_bytes or CHUNK_BYTES,
@@ -121,11 +122,9 @@ def _tuned_style(buffer: Buffer, plan: Plan, settings: LoadSettings, around: Sur
         return style
     device = next(each for each in plan.devices if each.name == buffer.device)
     mode = settings.placement.load_mode
-    # Many readers hide one another's waits, and what limits them is Python's cost for each chunk.
-    # So each gets one slot, and spends the other's share on a larger chunk or its mapped pages.
-    many = style.readers * device_count > _MAX_DOUBLE_BUFFERED_READERS
-    if many and mode is LoadMode.NONE and not settings.chunk_bytes:
-        style = replace(style, chunk_bytes=2 * CHUNK_BYTES)
+    # A chunk in flight takes a slot and, under mmap, its mapped pages too.
+    room = _CHUNKS_IN_RAM // device_count - (style.readers if mode is LoadMode.MMAP else 0)
+    slots = max(style.readers + 1, min(2 * style.readers, room))
     # A drive cannot be trusted to write into video memory: NVIDIA's answers "Bad address".
     direct = settings.host_visible_vidmem and mode is not LoadMode.DIO
     # NVIDIA's driver holds up copies while it allocates; after that they are twice as fast as
@@ -133,7 +132,7 @@ def _tuned_style(buffer: Buffer, plan: Plan, settings: LoadSettings, around: Sur
     waits = device.vendor_id == NVIDIA_VENDOR_ID and not from_disk
     return replace(
         style,
-        slots=1 if many or not settings.async_uploads else 2,
+        slots=slots if settings.async_uploads else style.readers,
         blocking=not settings.async_uploads,
         direct=direct and settings.route is not Route.STAGED,
         copies_after_allocating=waits and not (direct and settings.route is Route.DIRECT),
@@ -144,13 +143,17 @@ def _from_disk(settings: LoadSettings, around: Surroundings) -> bool:
     return not around.cached or settings.placement.load_mode is LoadMode.DIO
 
 
-def _reader_count(buffer: Buffer, device_count: int, around: Surroundings, from_disk: bool) -> int:
+def _reader_count(
+    buffer: Buffer, device_count: int, around: Surroundings, settings: LoadSettings
+) -> int:
+    from_disk = _from_disk(settings, around)
     if from_disk and around.drive in _SEQUENTIAL_READERS:
         return _SEQUENTIAL_READERS[around.drive]
     if from_disk:
         total = min(max(around.cores, _MIN_READERS_FROM_DISK), _MAX_READERS_FROM_DISK)
     else:
-        total = min(around.cores, _MAX_READERS)
+        mapped = settings.placement.load_mode is LoadMode.MMAP
+        total = min(around.cores, _MAX_READERS_OF_A_MAPPING if mapped else _MAX_READERS)
     if buffer.kind is BufferKind.DEVICE:
         return max(total // device_count, min(total, 2))
     return min(total, _HOST_READERS_BESIDE_A_DEVICE) if device_count else total

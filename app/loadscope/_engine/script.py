@@ -97,15 +97,16 @@ class _Script:
             worker.begin(Activity.GPU, "vkFreeMemory")
 
     def supervise(self) -> None:
-        with self._lock:
-            self._ledger.flush()
+        if self._job.settings.monitor:
+            with self._lock:
+                self._ledger.flush()
         look_for_stalls(self.crew.workers, self._context)
         if guard := self._guard:
             try:
                 guard.look_ahead(self._job.plan.tensor_bytes - self._ledger.total_bytes)
             except CallError as error:
                 chunk = self._ledger.in_flight
-                tensor = chunk.spots[0].tensor.name if chunk else None
+                tensor = chunk.tensor_name if chunk else None
                 self._context.stop(failure_from(error, None, tensor))
 
     def report(self) -> None:
@@ -192,7 +193,7 @@ class _Script:
         if memory.disk_read_bytes is not None and disk_before_bytes is not None:
             threshold_bytes = self._job.plan.tensor_bytes * _DISK_SHARE_THAT_COUNTS
             used_disk = memory.disk_read_bytes - disk_before_bytes > threshold_bytes
-        readers = [each for lane in pipeline.lanes.values() for each in lane.workers]
+        readers = [each for lane in pipeline.lanes.values() for each in lane.readers]
         self._context.emit(
             split_time(starts_s, starts_s[Phase.HOLD], worker, readers, used_disk=used_disk)
         )

@@ -13,7 +13,7 @@ from loadscope._engine.vk.api import NoLoaderError, VulkanError
 from loadscope._engine.vk.instance import Instance
 from loadscope._engine.vk.logical import LogicalDevice
 from loadscope._engine.vk.physical import PhysicalDevice
-from loadscope._plan.device import Device, DeviceList
+from loadscope._plan.device import Device, DeviceKind, DeviceList
 from loadscope._plan.spelling import VISIBLE_DEVICES_VARIABLE
 
 OPEN_COST_FLAG = "--open-cost"
@@ -49,6 +49,8 @@ def _with_open_cost(device: Device, physical: PhysicalDevice) -> Device:
     """All that this process holds once the device is open, the instance's share included."""
     from loadscope._probes.gpus import read_gpus
 
+    if device.kind is DeviceKind.SOFTWARE:  # it has no VRAM; Mesa's budget is the whole machine's
+        return device
     try:
         with closing(LogicalDevice(physical, device, transfer_queue=True)):
             cost_bytes = read_gpus([device])[device.name].process_bytes

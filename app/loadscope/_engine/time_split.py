@@ -43,7 +43,7 @@ def _shares(
         total_s(Activity.QUEUED, Activity.ALLOCATING),
         disk_s,
         total_s(Activity.READING, Activity.COPYING) - disk_s,
-        total_s(Activity.GPU),
+        total_s(Activity.GPU, Activity.BACKED_UP),
     ]
     if not sum(parts_s):
         return [0.0, 0.0, length_s, 0.0]

@@ -11,9 +11,9 @@ from loadscope._engine.failures import CallError
 from loadscope._engine.host_memory import Scratch, view
 from loadscope._engine.lane import Lane
 from loadscope._engine.native import system
-from loadscope._engine.ring import Ring
 from loadscope._engine.schedule import CHUNK_BYTES
 from loadscope._engine.source import Source
+from loadscope._engine.staging import Slot, Staging
 
 
 def verify(lanes: Iterable[Lane], source: Source, crew: Crew, threads: int) -> None:
@@ -27,13 +27,14 @@ def verify(lanes: Iterable[Lane], source: Source, crew: Crew, threads: int) -> N
 def _check_pieces(lane: Lane, pieces: Iterator[Chunk], source: Source, worker: Worker) -> None:
     with ExitStack() as handles:
         scratch = handles.enter_context(Scratch(worker.context))
-        ring = None
+        slot = None
         if lane.device_name and lane.destination.device:
-            ring = handles.enter_context(Ring(lane.destination.device, 1, CHUNK_BYTES, worker))
+            staging = Staging(lane.destination.device, 1, CHUNK_BYTES, worker)
+            slot = handles.enter_context(staging).slots[0]
         for piece in pieces:
             worker.context.check()
-            worker.tensor = piece.spots[0].tensor.name
-            loaded = _loaded_bytes(lane, piece, source, ring, worker)
+            worker.tensor = piece.tensor_name
+            loaded = _loaded_bytes(lane, piece, source, slot, worker)
             worker.begin(Activity.READING)
             expected = _expected_bytes(piece, source, scratch)
             if not system.same_bytes(loaded, expected, piece.size_bytes):
@@ -41,17 +42,15 @@ def _check_pieces(lane: Lane, pieces: Iterator[Chunk], source: Source, worker: W
 
 
 def _loaded_bytes(
-    lane: Lane, piece: Chunk, source: Source, ring: Ring | None, worker: Worker
+    lane: Lane, piece: Chunk, source: Source, slot: Slot | None, worker: Worker
 ) -> int:
     block, offset_bytes = lane.destination.blocks[piece.block], piece.regions[0][1]
-    if ring and block.allocation:
+    if slot and block.allocation:
         # Even where it is mapped: the CPU reads video memory at some 30 MB/s.
-        slot = ring.next_slot()
         worker.begin(Activity.GPU, "vkQueueSubmit")
         region = offset_bytes, slot.offset_bytes, piece.size_bytes
-        slot.copier.download(block.allocation, slot.staging, region)
-        ring.sent()
-        ring.drain()
+        slot.copier.download(block.allocation, slot.allocation, region)
+        slot.wait(worker)
         return slot.address
     if block.address is None:
         return source.mapped_address(piece.shard, piece.offset_bytes)

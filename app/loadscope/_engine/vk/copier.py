@@ -7,7 +7,7 @@ from ctypes import c_char_p, c_uint32, c_void_p
 from typing import Self
 
 from loadscope._engine.vk.api import SUCCESS, Handle, api
-from loadscope._engine.vk.logical import Allocation, LogicalDevice, Queue
+from loadscope._engine.vk.logical import Allocation, LogicalDevice
 
 Region = tuple[int, int, int]  # source offset, target offset, size
 
@@ -33,8 +33,7 @@ class Copiers:
             )
             pool = vk.create("vkCreateCommandPool", "VkCommandPool", device.handle, info)
             handles.callback(vk.lib.vkDestroyCommandPool, device.handle, pool, vk.ffi.NULL)
-            queue = device.next_queue()
-            self.each = [Copier(device, pool, queue, handles) for _ in range(count)]
+            self.each = [Copier(device, pool, handles) for _ in range(count)]
             self._handles = handles.pop_all()
 
     def __enter__(self) -> Self:
@@ -48,11 +47,10 @@ class Copiers:
 class Copier:
     """One command buffer, recorded afresh for each copy. Its structures are built only once."""
 
-    def __init__(
-        self, device: LogicalDevice, pool: Handle, queue: Queue, handles: ExitStack
-    ) -> None:
+    def __init__(self, device: LogicalDevice, pool: Handle, handles: ExitStack) -> None:
         vk = self._vk = api()
-        self._queue = queue
+        self._queue = device.queue
+        self._in_flight = False
         commands = vk.ffi.new("VkCommandBuffer *")
         info = vk.struct("VkCommandBufferAllocateInfo", commandPool=pool, commandBufferCount=1)
         vk.call("vkAllocateCommandBuffers", device.handle, info, commands)
@@ -85,6 +83,12 @@ class Copier:
         self._barrier(_HOST_STAGE, _HOST_READ)
         self._end_and_submit()
 
+    def finished(self, timeout_ns: int) -> bool:
+        """Whether the last copy, if there was one, finished within that time."""
+        if self._in_flight and self.completion.wait(timeout_ns):
+            self._in_flight = False
+        return not self._in_flight
+
     def _start(self) -> None:
         if result := self._begin_call(self._commands_number, self._begin_number):
             self._vk.check("vkBeginCommandBuffer", result)
@@ -112,6 +116,7 @@ class Copier:
             result = self._submit_call(self._queue.handle, 1, self._submit, fence)
         if result:
             self._vk.check("vkQueueSubmit", result)
+        self._in_flight = True
 
 
 class _Timeline:

@@ -1,6 +1,5 @@
-"""An opened device: its queues and its memory."""
+"""An opened device: its queue and its memory."""
 
-import itertools
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -12,7 +11,6 @@ from loadscope._engine.vk.physical import PhysicalDevice, QueueFamily
 from loadscope._plan.device import Device
 
 _TRANSFER_AND_STORAGE_USAGE = 0x1 | 0x2 | 0x20
-_MAX_QUEUES = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,12 +40,11 @@ class LogicalDevice:
         self.facts = facts
         self.family: QueueFamily = family
         vk = api()
-        count = min(family.count, _MAX_QUEUES) if transfer_queue else 1
         queues = vk.struct(
             "VkDeviceQueueCreateInfo",
             queueFamilyIndex=family.index,
-            queueCount=count,
-            pQueuePriorities=vk.ffi.new("float[]", [1.0] * count),
+            queueCount=1,
+            pQueuePriorities=vk.ffi.new("float[]", [1.0]),
         )
         timeline = vk.struct("VkPhysicalDeviceTimelineSemaphoreFeatures", timelineSemaphore=1)
         info = vk.struct(
@@ -57,13 +54,12 @@ class LogicalDevice:
             pQueueCreateInfos=queues,
         )
         self.handle = vk.create("vkCreateDevice", "VkDevice", physical.handle, info)
-        self._queues = itertools.cycle([self._queue(index) for index in range(count)])
+        queue = vk.ffi.new("VkQueue *")
+        vk.lib.vkGetDeviceQueue(self.handle, family.index, 0, queue)
+        self.queue = Queue(queue[0], threading.Lock())
 
     def close(self) -> None:
         api().lib.vkDestroyDevice(self.handle, api().ffi.NULL)
-
-    def next_queue(self) -> Queue:
-        return next(self._queues)
 
     def allocate(
         self, size_bytes: int, candidates: Sequence[Candidate], *, mapped: bool
@@ -89,11 +85,6 @@ class LogicalDevice:
         vk = api()
         vk.lib.vkDestroyBuffer(self.handle, allocation.buffer, vk.ffi.NULL)
         vk.lib.vkFreeMemory(self.handle, allocation.memory, vk.ffi.NULL)
-
-    def _queue(self, index: int) -> Queue:
-        handle = api().ffi.new("VkQueue *")
-        api().lib.vkGetDeviceQueue(self.handle, self.family.index, index, handle)
-        return Queue(handle[0], threading.Lock())
 
     def _memory(self, size_bytes: int, candidate: Candidate, mapped: bool) -> "_Memory":
         vk = api()

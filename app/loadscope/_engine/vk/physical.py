@@ -16,7 +16,6 @@ _HEAP_IS_DEVICE_LOCAL = 1
 @dataclass(frozen=True, slots=True)
 class QueueFamily:
     index: int
-    count: int
     kind: str  # "transfer" or "compute"
 
 
@@ -108,7 +107,7 @@ class PhysicalDevice:
         )
         for index, family in enumerate(families):
             if family.queueFlags & wanted and not family.queueFlags & unwanted:
-                return QueueFamily(index, family.queueCount, kind)
+                return QueueFamily(index, kind)
         return None
 
     def _memory(self) -> tuple[Handle, Handle]:

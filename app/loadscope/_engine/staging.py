@@ -1,0 +1,72 @@
+"""Host memory that a device can copy from and to, cut into slots with a command buffer each."""
+
+import ctypes
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from typing import Self
+
+from loadscope._base.units import round_up
+from loadscope._capture.records import Use
+from loadscope._engine.crew import Activity, Worker
+from loadscope._engine.memory_types import staging_types
+from loadscope._engine.native import system
+from loadscope._engine.source import DIRECT_ALIGNMENT_BYTES, READ_SLACK_BYTES
+from loadscope._engine.vk.api import VulkanError
+from loadscope._engine.vk.copier import Copier, Copiers
+from loadscope._engine.vk.logical import Allocation, LogicalDevice
+
+_WAIT_SLICE_NS = 50_000_000  # how often a wait looks up to see whether the load has stopped
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    copier: Copier
+    allocation: Allocation
+    offset_bytes: int  # in that allocation
+    address: int
+
+    def wait(self, worker: Worker) -> None:
+        """Until its copy has finished. The watchdog stops a load that waits too long."""
+        worker.begin(Activity.GPU, self.copier.completion.call)
+        while not self.copier.finished(_WAIT_SLICE_NS):
+            worker.context.check()
+
+
+class Staging:
+    """However long the load, it creates nothing after its constructor."""
+
+    def __init__(self, device: LogicalDevice, count: int, slot_bytes: int, worker: Worker) -> None:
+        self.slot_bytes = slot_bytes
+        stride_bytes = round_up(slot_bytes + READ_SLACK_BYTES, DIRECT_ALIGNMENT_BYTES)
+        size_bytes = count * stride_bytes + DIRECT_ALIGNMENT_BYTES
+        worker.begin(Activity.ALLOCATING, "vkAllocateMemory")
+        with ExitStack() as handles:
+            candidates = staging_types(device.facts, size_bytes)
+            allocation = device.allocate(size_bytes, candidates, mapped=True)
+            handles.callback(device.free, allocation)
+            address = allocation.address
+            assert address is not None
+            copiers = handles.enter_context(Copiers(device, count))
+            # Drivers need only align a mapping to 64 bytes.
+            offsets = range(-address % DIRECT_ALIGNMENT_BYTES, size_bytes, stride_bytes)
+            self.slots = [
+                Slot(copier, allocation, offset, address + offset)
+                for copier, offset in zip(copiers.each, offsets, strict=False)
+            ]
+            ctypes.memset(address, 0, 1)
+            hold, name = worker.context.hold, device.facts.name
+            counted_as = system.ram_class(address)
+            hold(Use.STAGING, name, size_bytes, counted_as=counted_as)
+            handles.callback(hold, Use.STAGING, name, -size_bytes, counted_as=counted_as)
+            self._handles = handles.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """After a cancel the device may still be reading; if it never ends, the process does."""
+        with suppress(VulkanError):  # a lost device reads nothing any more
+            for slot in self.slots:
+                while not slot.copier.finished(_WAIT_SLICE_NS):
+                    pass
+        self._handles.close()
