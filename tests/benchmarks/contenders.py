@@ -1,0 +1,101 @@
+"""The programs that the load benchmark times, each in a fresh process."""
+
+import json
+import os
+import subprocess
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from loadscope._capture.reader import read_run
+from loadscope._capture.records import Ceiling, DeviceRoute, Landed, Outcome
+from loadscope._model.eviction import evict
+from loadscope._plan.plan import BufferKind
+from tests.support.cli import loadscope
+
+TIME_LIMIT_S = 600
+
+
+@dataclass(frozen=True)
+class Measurement:
+    seconds: float  # device open to last byte landed
+    process_s: float
+    peak_rss_bytes: int
+    data_bytes_per_s: float | None = None  # into the device, from its first byte to its last
+    loaded_bytes: int | None = None
+    host_bytes: int | None = None
+    command_buffers: int | None = None
+    ceilings: dict = field(default_factory=dict)  # "link" and "drive"
+
+
+@dataclass(frozen=True)
+class Ours:
+    loader: str = "tuned"
+    mode: str = "mmap"
+    vidmem: bool = True
+    flags: tuple = ()
+
+    def load(self, model, *, cold=False, extra=()):
+        output = model.with_suffix(".loadscope")
+        vidmem = "--host-visible-vidmem" if self.vidmem else "--no-host-visible-vidmem"
+        flags = [*self.flags, *extra, *(["--cold"] if cold else [])]
+        start_s = time.perf_counter()
+        loadscope(
+            *("load", model, "--output", output, "--loader", self.loader, "-dev", "Vulkan0"),
+            *("--load-mode", self.mode, vidmem, *flags),
+            timeout=TIME_LIMIT_S,
+        )
+        process_s = time.perf_counter() - start_s
+        run = read_run(output)
+        outcome = run.latest(Outcome)
+        assert outcome.verified or "--verify" not in flags
+        landed = [each for each in run.all(Landed) if each.buffer == "Vulkan0"]
+        host = [each for each in run.layout.buffers if each.kind is not BufferKind.DEVICE]
+        return Measurement(
+            outcome.seconds,
+            process_s,
+            outcome.peak_rss_bytes,
+            landed[-1].total_bytes[-1] / (landed[-1].times_s[-1] - landed[0].times_s[0]),
+            outcome.bytes_loaded,
+            sum(each.tensor_bytes for each in host),
+            run.latest(DeviceRoute).command_buffers,
+            {"link" if c.device else "drive": c.bytes_per_s for c in run.all(Ceiling)},
+        )
+
+
+@dataclass(frozen=True)
+class Llama:
+    timer: Path
+    mode: str = "mmap"
+    vidmem: bool = True
+    loader = "real llama.cpp"
+
+    def load(self, model, *, cold=False):
+        variables = {"GGML_VK_VISIBLE_DEVICES": "0"} | dict(os.environ)
+        if not self.vidmem:
+            variables["GGML_VK_DISABLE_HOST_VISIBLE_VIDMEM"] = "1"
+        if cold:
+            evict(model)
+        start_s = time.perf_counter()
+        done = subprocess.run(
+            [self.timer, model, self.mode], capture_output=True, env=variables, timeout=TIME_LIMIT_S
+        )
+        process_s = time.perf_counter() - start_s
+        assert done.returncode == 0, done.stderr.decode(errors="replace")[-2000:]
+        result = json.loads(done.stdout)
+        return Measurement(result["seconds"], process_s, result["peak_rss_bytes"])
+
+
+def build_timer(prefix, folder):
+    """Compile llama_timer.c against the llama.cpp in `prefix`."""
+    timer, libraries = folder / "llama_timer", prefix.resolve() / "lib"
+    subprocess.run(
+        [
+            *("cc", Path(__file__).with_name("llama_timer.c"), "-o", timer),
+            *(f"-I{prefix / 'include'}", f"-L{libraries}", "-l:libllama.so.0", "-l:libggml.so.0"),
+            f"-Wl,-rpath,{libraries},--allow-shlib-undefined",
+        ],
+        check=True,
+        timeout=TIME_LIMIT_S,
+    )
+    return timer

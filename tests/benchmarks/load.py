@@ -1,0 +1,162 @@
+"""Times llama.cpp, both of our loaders, the link and the drive, interleaved. Linux only.
+
+Prints Markdown tables: medians, with the range in brackets.
+"""
+
+import argparse
+import os
+import statistics
+from collections import defaultdict
+from itertools import product
+from pathlib import Path
+
+from loadscope._base.units import GB, MIB
+from loadscope._session.devices import list_devices
+from tests.benchmarks.contenders import Llama, Ours, build_timer
+from tests.support import llama
+from tests.support.models import write_llama
+
+WIDE = {"embd": 4096, "ff": 14336, "vocab": 128256}
+SHAPES = {
+    "8-gib": {"layers": 32, **WIDE},
+    "40-gib": {"layers": 181, **WIDE},
+    "10k-tensors": {"layers": 1111, "embd": 768, "ff": 2304, "vocab": 32000},
+    "1-gib": {"layers": 16, "embd": 2048, "ff": 8192, "vocab": 32000},
+}
+PAIRS_PER_REPEAT = 4  # a cost of a few percent needs more runs than the other sections
+
+
+class Benchmark:
+    def __init__(self, arguments):
+        self.folder = arguments.folder
+        self.repeat = arguments.repeat
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.model = self.model_of(arguments.model)
+        self.timer = build_timer(arguments.llama, self.folder)
+
+    def model_of(self, shape):
+        path = self.folder / f"random-{shape}.gguf"
+        if not path.exists():
+            write_llama(path.with_suffix(".part"), **SHAPES[shape]).rename(path)
+            os.sync()
+        return path
+
+    def warm(self):
+        modes = list(product(("mmap", "none"), (True, False)))
+        ours = [Ours(loader, *mode) for loader in ("tuned", "llama.cpp") for mode in modes]
+        contenders = [*ours, *(Llama(self.timer, *mode) for mode in modes)]
+        read_through(self.model)
+        checks = [each.load(self.model, extra=("--verify", "--ceilings")) for each in ours]
+        results = self.interleave(contenders, lambda each: each.load(self.model))
+        print_results(results)
+        link = [check.ceilings["link"] for check in checks[: len(modes)]]
+        print(f"\nLink ceiling: {spread(link, GB, 1)} GB/s")
+        print(f"Host tensors: {checks[0].host_bytes / MIB:,.0f} MiB")
+
+    def cold(self):
+        modes = ("mmap", "none", "dio")
+        ours = [Ours("tuned", mode) for mode in modes]
+        for vidmem, loader in product((True, False), ("tuned", "llama.cpp")):
+            Ours(loader, "dio", vidmem).load(self.model, extra=("--verify",))
+
+        def load(each):
+            extra = {"extra": ("--ceilings",)} if each in ours else {}
+            return each.load(self.model, cold=True, **extra)
+
+        results = self.interleave([*ours, *(Llama(self.timer, mode) for mode in modes)], load)
+        print_results(results)
+        drive = [run.ceilings["drive"] for each in ours for run in results[each]]
+        print(f"\nDrive ceiling: {spread(drive, GB, 2)} GB/s")
+
+    def monitor(self):
+        read_through(self.model)
+        print_row("Mode", "Vidmem", "Monitored s", "Unmonitored s", "Cost %", heading=True)
+        watched, unwatched = Ours(), Ours(flags=("--no-monitor",))
+        results = self.interleave(
+            [watched, unwatched], lambda each: each.load(self.model), PAIRS_PER_REPEAT
+        )
+        on, off = ([run.seconds for run in results[each]] for each in (watched, unwatched))
+        cost = 100 * (1 - statistics.median(off) / statistics.median(on))
+        print_row(watched.mode, "on", spread(on, 1, 3), spread(off, 1, 3), f"{cost:.1f}")
+
+    def scale(self):
+        models = [self.model, self.model_of("40-gib"), self.model_of("10k-tensors")]
+        for model in models:
+            read_through(model)
+            Ours().load(model, extra=("--verify",))
+        results = self.interleave(models, Ours().load)
+        headings = "Whole load s", "Whole load GB/s", "RSS beyond host tensors MiB"
+        print_row("Model", *headings, "Command buffers", heading=True)
+        for model, runs in results.items():
+            print_row(
+                model.stem.removeprefix("random-"),
+                spread([run.seconds for run in runs], 1, 3),
+                spread([run.loaded_bytes / run.seconds for run in runs], GB, 1),
+                spread([run.peak_rss_bytes - run.host_bytes for run in runs], MIB, 0),
+                str(max(run.command_buffers for run in runs)),
+            )
+
+    def interleave(self, contenders, load, rounds_per_repeat=1):
+        """Every other round runs backwards, so that nobody always follows the same neighbour."""
+        results = defaultdict(list)
+        for turn in range(self.repeat * rounds_per_repeat):
+            for contender in reversed(contenders) if turn % 2 else contenders:
+                results[contender].append(load(contender))
+        return results
+
+
+def read_through(path):
+    with path.open("rb", buffering=0) as file:
+        while file.read(16 * MIB):
+            pass
+
+
+def spread(values, unit, digits):
+    if None in values:
+        return "-"
+    figures = statistics.median(values), min(values), max(values)
+    return "{} ({}-{})".format(*(f"{figure / unit:,.{digits}f}" for figure in figures))
+
+
+def print_row(*cells, heading=False):
+    print(f"| {' | '.join(cells)} |", flush=True)
+    if heading:
+        print("|---" * len(cells) + "|")
+
+
+def print_results(results):
+    figures = "Whole load s", "Data phase GB/s", "Peak RSS MiB", "Whole process s"
+    print_row("Loader", "Mode", "Vidmem", *figures, heading=True)
+    for contender, runs in results.items():
+        print_row(
+            contender.loader,
+            contender.mode,
+            "on" if contender.vidmem else "off",
+            spread([run.seconds for run in runs], 1, 3),
+            spread([run.data_bytes_per_s for run in runs], GB, 2),
+            f"{max(run.peak_rss_bytes for run in runs) / MIB:,.0f}",
+            f"{statistics.median(run.process_s for run in runs):.2f}",
+        )
+
+
+def main():
+    sections = "warm", "monitor", "cold", "scale"
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="for the models, on the drive to be measured")
+    parser.add_argument("--model", choices=SHAPES, default="8-gib")
+    parser.add_argument("--sections", nargs="+", choices=sections, default=sections)
+    parser.add_argument("--repeat", type=int, default=5)
+    parser.add_argument("--llama", type=Path, default=llama.prefix(), help="llama.cpp's prefix")
+    arguments = parser.parse_args()
+    listed = list_devices()
+    if not listed.devices:
+        parser.error(listed.problem)
+    print(f"{listed.devices[0].description}, {listed.devices[0].driver}, {os.cpu_count()} cores")
+    benchmark = Benchmark(arguments)
+    for section in arguments.sections:
+        print(f"\n## {section}\n", flush=True)
+        getattr(benchmark, section)()
+
+
+if __name__ == "__main__":
+    main()
