@@ -115,13 +115,25 @@ def cells_of(table):
     return [[item.text(column) for column in range(item.columnCount())] for item in table.rows()]
 
 
+def engines():
+    """Our child processes, without the desktop that Wine starts for us."""
+    return [each for each in psutil.Process().children() if _is_ours(each)]
+
+
+def _is_ours(process):
+    try:
+        return process.name() != "explorer.exe"
+    except psutil.NoSuchProcess:
+        return False
+
+
 def leftovers():
     """Windows, threads and processes. A closed window must leave none of its own."""
     _destroy_what_is_due()
     return {
         "windows": {(type(each).__name__, id(each)) for each in QApplication.topLevelWidgets()},
         "threads": set(threading.enumerate()),
-        "processes": set(psutil.Process().children(recursive=True)),
+        "processes": set(engines()),
     }
 
 

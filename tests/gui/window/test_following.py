@@ -4,7 +4,7 @@ from queue import SimpleQueue
 
 import pytest
 
-from loadscope._capture.records import Landed, ModeUsed, TensorProgress
+from loadscope._capture.records import Landed, ModeUsed, Note, TensorProgress, Topic
 from loadscope._capture.writer import write_run
 from loadscope._gui.views.runs_tab import MODEL, RESULT
 from loadscope._plan.options import LoadMode
@@ -55,6 +55,12 @@ def test_progress_names_the_tensor_and_the_time_left(app, deal):
     assert progress.tensor.text() == app.bench.viewer.run.layout.tensors[7].name
     assert progress.figures.text().endswith("s left")
     assert not app.view.verdict.isVisible()
+
+
+def test_a_stall_is_shown_while_the_load_still_waits(app, deal):
+    deal(*first_half(), Note(20.0, "Vulkan0 has not answered for 10 s.", Topic.STALL, warning=True))
+    assert "has not answered" in words_in(app.view.progress)
+    assert app.sidebar.stop.isEnabled()
 
 
 def test_a_fallback_shows_the_mode_used_and_the_mode_asked_for(app, deal):

@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 
-import psutil
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication
@@ -16,7 +15,7 @@ from loadscope._gui.controllers.recorder import Activity
 from loadscope._gui.views.runs_tab import RESULT
 from loadscope._plan.options import Loader, LoadMode
 from loadscope._session.history import saved_runs
-from tests.support.window import cells_of, words_in
+from tests.support.window import cells_of, engines, words_in
 
 needs_fifo = pytest.mark.skipif(sys.platform == "win32", reason="a FIFO holds the load up")
 
@@ -31,7 +30,7 @@ def start_a_load_that_never_ends(app, model):
     model.unlink()
     os.mkfifo(model)
     app.click(app.sidebar.load)
-    app.wait_for(lambda: app.bench.viewer.run and psutil.Process().children())
+    app.wait_for(lambda: app.bench.viewer.run and engines())
 
 
 def test_from_choosing_a_file_to_a_finished_graph(one_device, launch, model):
@@ -70,14 +69,14 @@ def test_the_toggles_reach_the_engine_and_the_model_stays_until_unload(app):
         app.click(loading.advanced.fields[name])
     app.click(app.sidebar.load)
     app.wait_for(lambda: app.bench.recorder.activity is Activity.RESIDENT)
-    assert psutil.Process().children()
+    assert engines()
     assert not app.sidebar.compare.isEnabled()
 
     app.press("Unload")
     app.settle()
 
     run = app.bench.viewer.run
-    assert not psutil.Process().children()
+    assert not engines()
     assert run.status is Status.OK
     assert run.header.loader is Loader.LLAMA_CPP
     assert run.header.settings.placement.load_mode is LoadMode.NONE
@@ -103,7 +102,7 @@ def test_cancel_ends_the_load_and_a_double_click_on_load_does_not(app, model):
 @needs_fifo
 def test_a_killed_engine_leaves_the_window_and_an_explanation(app, model):
     start_a_load_that_never_ends(app, model)
-    for child in psutil.Process().children():
+    for child in engines():
         child.kill()
     app.settle()
 

@@ -79,7 +79,7 @@ class Header(QWidget):
         self.title = ElidedLabel(role="title")
         self.chips: tuple[tuple[str, Tone], ...] = ()
         self.seconds = Tile(
-            "Load time", "From opening the devices until the last byte landed.", format_seconds
+            "Load time", "From the start of the load until the last byte landed.", format_seconds
         )
         self.rate = Tile("Rate", "The bytes loaded, over the whole load time.", format_rate)
         self.ram = Tile(

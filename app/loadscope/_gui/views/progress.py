@@ -3,13 +3,15 @@
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QProgressBar
 
-from loadscope._analysis.progress import Progress
+from loadscope._analysis.progress import progress_of
 from loadscope._base.units import format_bytes, format_rate, format_seconds
-from loadscope._capture.records import Phase
-from loadscope._gui.widgets.labels import ElidedLabel, Label
+from loadscope._capture.records import Note, Phase
+from loadscope._capture.run import Run
+from loadscope._gui.widgets.labels import ElidedLabel, Label, Remark, Tone, shortened
 from loadscope._gui.widgets.layouts import STRETCH, Card, column, lay_out, row
 
 _STEPS = 1000
+_MAX_WARNING_CHARACTERS = 300
 _PHASE_WORDS = {
     None: "Starting",
     Phase.BASELINE: "Measuring the idle machine",
@@ -42,11 +44,19 @@ class ProgressCard(Card):
         self.step = Label(role="strong")
         self.tensor = ElidedLabel(role="muted", cut=Qt.TextElideMode.ElideMiddle)
         self.figures = Label(role="muted")
+        self.warning = Remark(role="")
         self._bar = QProgressBar(textVisible=False)
         words = row(self.step, self.tensor, self.figures, spacing=12, grow=self.tensor)
-        lay_out(self, column(STRETCH, words, self._bar, STRETCH, spacing=7), (14, 6, 14, 8))
+        lay_out(
+            self,
+            column(STRETCH, words, self._bar, self.warning, STRETCH, spacing=7),
+            (14, 6, 14, 8),
+        )
 
-    def show_progress(self, progress: Progress) -> None:
+    def show_run(self, run: Run) -> None:
+        progress = progress_of(run)
+        warning = next((note.text for note in reversed(run.all(Note)) if note.warning), "")
+        self.warning.say(shortened(warning, _MAX_WARNING_CHARACTERS), Tone.WARNING)
         step = _PHASE_WORDS[progress.phase]
         if progress.fraction and progress.fraction < 1:
             step += f" {int(progress.fraction * 100)}%"

@@ -2,7 +2,6 @@
 
 from PySide6.QtWidgets import QWidget
 
-from loadscope._analysis.progress import progress_of
 from loadscope._capture.records import Outcome
 from loadscope._gui.appearance import current_theme
 from loadscope._gui.controllers.viewer import Viewer
@@ -59,7 +58,7 @@ class RunView(QWidget):
         for view in (self.timeline, self.tensors, self.log):
             view.refresh()
         if self._viewer.run and not self.progress.isHidden():
-            self.progress.show_progress(progress_of(self._viewer.run))
+            self.progress.show_run(self._viewer.run)
 
     def _show_summary(self) -> None:
         run, entry = self._viewer.run, self._viewer.entry
@@ -70,7 +69,7 @@ class RunView(QWidget):
         self.progress.setVisible(loading)
         self.verdict.setVisible(not loading)
         if loading:
-            self.progress.show_progress(progress_of(run))
+            self.progress.show_run(run)
         else:
             self.verdict.show_findings(entry.summary.verdict, entry.summary.other_findings)
 
