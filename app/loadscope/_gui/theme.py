@@ -19,7 +19,7 @@ _BODY_PX = 13
 
 @dataclass(frozen=True, slots=True)
 class Theme:
-    """Colours as `#rrggbb`. Those for data follow Okabe and Ito's colour-blind-safe hues."""
+    """Colours as `#rrggbb`. Device colours differ in lightness too, for colour-blind eyes."""
 
     dark: bool
     window: str
@@ -74,7 +74,7 @@ LIGHT = Theme(
     good="#12795a",
     warning="#9a5b00",
     bad="#c42b2b",
-    devices=("#0b72c9", "#009e73", "#c2569b", "#d04a02", "#3b2c94", "#3fa9dd"),
+    devices=("#0b72c9", "#009e73", "#7d1f5a", "#b53a00", "#3b2c94", "#3fa9dd"),
     host="#d98e00",
     file_backed="#93a3bb",
     pinned="#e3c55a",
@@ -101,7 +101,7 @@ DARK = Theme(
     good="#45c49a",
     warning="#f0b34a",
     bad="#ff7b72",
-    devices=("#4da3ff", "#2cc79a", "#e58cc2", "#f2703a", "#a99bff", "#a5e0f7"),
+    devices=("#4da3ff", "#4be0b0", "#c8639f", "#dd5526", "#a99bff", "#a5e0f7"),
     host="#f0ad2e",
     file_backed="#71839f",
     pinned="#d8c274",
@@ -125,6 +125,7 @@ def font(size_px: int, *, bold: bool = False, tabular: bool = True) -> QFont:
     result = QFont(_bundled_family())
     result.setPixelSize(size_px)
     result.setWeight(QFont.Weight.DemiBold if bold else QFont.Weight.Normal)
+    result.setFeature(QFont.Tag("calt"), 0)  # it would redraw "x16" and "->" as other signs
     if tabular:
         result.setFeature(QFont.Tag("tnum"), 1)
     return result

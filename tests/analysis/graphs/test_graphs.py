@@ -166,9 +166,10 @@ def test_staging_that_the_driver_reports_early_and_its_own_few_pages_are_no_spil
 
 
 def test_pinned_memory_does_not_pass_for_the_models_file():
-    pinned = Held(0, Use.PINNED, "Vulkan0", 500 * MIB, RamClass.FILE)
-    run = small_run(pinned, ram(1, 100, 550))
-    assert mib_at(run, RAM, 1) == {"Private": 100, "File-backed": 50, "Pinned": 500}
+    pinned = Held(2.5, Use.PINNED, "Vulkan0", 500 * MIB, RamClass.FILE)
+    run = small_run(ram(1, 100, 50), ram(2, 100, 350), pinned, ram(3, 100, 550))
+    for t_s, pinned_mib in ((1, 0), (2, 300), (3, 500)):
+        assert mib_at(run, RAM, t_s) == {"Private": 100, "File-backed": 50, "Pinned": pinned_mib}
 
 
 def test_spilled_bytes_do_not_fill_vram_and_unloading_empties_it():
@@ -231,7 +232,7 @@ def test_a_long_tail_is_left_out_of_the_usual_view():
 
 def test_a_failure_is_marked_where_it_happened():
     failure = Failure(FailureKind.DEVICE_LOST, "", "", device="Vulkan0", tensor="output.weight")
-    stop = stretch_of(small_run(Outcome(1.25, Status.FAILED, failure))).stop
+    stop = stretch_of(small_run(Outcome(3, Status.FAILED, failure, seconds=1.25))).stop
     assert (stop.t_s, stop.text) == (1.25, "Device lost · Vulkan0 · output.weight")
 
 

@@ -113,7 +113,7 @@ def test_settings_at_their_default_are_left_out_but_for_the_main_toggles():
 
 def test_a_comparison_has_bars_a_failure_and_the_slowest_load_laid_over_the_fastest(qapp):
     rows = comparison_bars(comparison(), LIGHT).rows
-    assert [row.label for row in rows] == ["1. no mmap", "2. mmap", "dio"]
+    assert [row.label for row in rows] == ["1 · no mmap", "2 · mmap", "dio"]
     assert (rows[1].bars[0].text, rows[1].bars[3].text) == ("2.00 s", "unknown")
     assert rows[2].problem == "Failed: Bad address"
     assert has_colour(render_comparison(comparison()), LIGHT.overlays[0])

@@ -31,6 +31,20 @@ class _Resident:
         reading -= taken
         return taken
 
+    def take_run_up(self, held: Curve) -> Floats:
+        """The file-backed rise just before each allocation, which is counted once it returns."""
+        taken = np.zeros_like(self.file)
+        for step in np.flatnonzero(np.diff(held.values) > 0):
+            after = int(self.times_s.searchsorted(held.times_s[step]))
+            if after < self.file.size:
+                excess = self.file[:after] - self.file[after]
+                first = int(np.flatnonzero(~(excess > 0)).max(initial=-1)) + 1
+                grown_bytes = held.values[step + 1] - held.values[step]
+                rise = np.minimum(excess[first:], grown_bytes)
+                self.file[first:after] -= rise
+                taken[first:after] += rise
+        return taken
+
 
 def host_ram_graph(series: RunSeries) -> Graph:
     resident = _Resident(series)
@@ -64,7 +78,11 @@ def _take_pinned(series: RunSeries, resident: _Resident) -> list[Floats]:
     for device in series.holders(Use.PINNED):
         counted_as = series.counted_as(Use.PINNED, device) or series.counted_as(Use.STAGING, device)
         if counted_as and counted_as is not RamClass.PRIVATE:
-            parts.append(resident.take(series.held(Use.PINNED, device), counted_as))
+            held = series.held(Use.PINNED, device)
+            part = resident.take(held, counted_as)
+            if counted_as is RamClass.FILE:
+                part += resident.take_run_up(held)
+            parts.append(part)
     return parts
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from loadscope._analysis.graphs.curves import Curve, curve
 
-_WINDOWS_IN_VIEW = 160
+_WINDOWS_IN_VIEW = 110
 # The longest is short enough that a pause in an hour's load still shows.
 _WINDOWS_S = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 _MAX_WINDOWS = 20_000

@@ -69,9 +69,10 @@ def stretch_of(run: Run) -> Stretch:
     end_s = run.end_s if ended_s is None else ended_s
     length_s = max(end_s - first_s, _SHORTEST_S)
     tail_s = length_s * (_WATCHED_TAIL_SHARE if watched else _TAIL_SHARE)
-    chores_s = [band.start_s for band in bands if band.phase in _CHORES and band.start_s > end_s]
     stop = _stop(facts)
-    last_s = run.end_s + (length_s * _STOP_MARGIN_SHARE if stop else 0.0)
+    margin_s = length_s * _STOP_MARGIN_SHARE if stop else 0.0
+    chores_s = [b.start_s + margin_s for b in bands if b.phase in _CHORES and b.start_s >= end_s]
+    last_s = run.end_s + margin_s
     return Stretch(
         zero_s=first_s if timed_s is None else timed_s,
         load_end_s=end_s,
@@ -121,7 +122,11 @@ def _stop(facts: Facts) -> Mark | None:
     if not outcome or outcome.status is Status.OK:
         return None
     words = _failure_words(outcome.failure) if outcome.failure else outcome.status.capitalize()
-    return Mark(outcome.t_s, words)
+    t_s = outcome.t_s
+    cut_short = facts.loader is not Loader.WATCH and facts.run.start_of(Phase.HOLD) is None
+    if cut_short and facts.start_s is not None and outcome.seconds is not None:
+        t_s = min(t_s, facts.start_s + outcome.seconds)  # the outcome waits for the clean-up
+    return Mark(t_s, words)
 
 
 def _failure_words(failure: Failure) -> str:

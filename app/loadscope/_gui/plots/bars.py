@@ -31,6 +31,7 @@ class BarRow:
     bars: tuple[Bar, ...]
     remark: str | None = None  # under the label
     problem: str | None = None  # in place of the bars
+    starts_group: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +57,8 @@ def paint_bars(painter: QPainter, box: QRectF, table: BarTable, theme: Theme) ->
     height = min(ROW_HEIGHT, (box.height() - HEADER_HEIGHT) / max(1, len(table.rows)))
     for index, row in enumerate(table.rows):
         top = box.top() + HEADER_HEIGHT + index * height
-        rule(painter, QPointF(box.left(), top), QPointF(box.right(), top), theme.grid)
+        divider = theme.muted if row.starts_group else theme.grid
+        rule(painter, QPointF(box.left(), top), QPointF(box.right(), top), divider)
         _paint_label(painter, QRectF(box.left(), top, label_width - 8, height), row, theme)
         if row.problem:
             rest = QRectF(lefts[0], top, box.right() - lefts[0], height)

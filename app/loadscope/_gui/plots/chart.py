@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QPointF, Qt, Signal
-from PySide6.QtGui import QMouseEvent, QResizeEvent
+from PySide6.QtGui import QMouseEvent, QPixmapCache, QResizeEvent
 from PySide6.QtWidgets import QGraphicsItem, QWidget
 
 from loadscope._analysis.graphs.scales import Tick, extent_of, time_ticks, value_scale
@@ -20,6 +20,7 @@ _VALUE_AXIS_WIDTH = 62
 _TIME_AXIS_HEIGHT = 19
 _RIGHT_MARGIN = 6
 _ABSENT_HEIGHT = 26
+_CACHE_KIB = 48 * 1024  # holds the plots on a 4K screen
 _TIME_TICK_SPACING = 75
 _SHORTEST_VIEW_S = 0.002
 
@@ -109,6 +110,7 @@ class Chart(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             self.addItem(axis, 2 + 2 * index, 0)
             self.addItem(plot, 2 + 2 * index, 1)
         # Moving the crosshair then redraws nothing else.
+        QPixmapCache.setCacheLimit(max(QPixmapCache.cacheLimit(), _CACHE_KIB))
         cached: list[QGraphicsItem] = [*self.plots, *self.legends, self._strip]
         for item in cached:
             item.setCacheMode(QGraphicsItem.CacheMode.DeviceCoordinateCache)

@@ -1,5 +1,8 @@
 """A comparison as bars. The bar is the median, and its whisker spans the fastest to the slowest."""
 
+from dataclasses import replace
+from itertools import pairwise
+
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
@@ -38,11 +41,16 @@ class ComparisonChart(QWidget):
 
 
 def comparison_bars(comparison: Comparison, theme: Theme) -> BarTable:
-    return BarTable(_TITLES, tuple(_bar_row(row, theme) for row in comparison.rows))
+    rows = [_bar_row(row, theme) for row in comparison.rows]
+    for index, (above, row) in enumerate(pairwise(comparison.rows), start=1):
+        # Cold loads are ranked apart, so the places start again.
+        if row.rank and row.variant.settings.cold != above.variant.settings.cold:
+            rows[index] = replace(rows[index], starts_group=True)
+    return BarTable(_TITLES, tuple(rows))
 
 
 def _bar_row(row: Row, theme: Theme) -> BarRow:
-    label = f"{row.rank}{'=' if row.tied else '.'} {row.label}" if row.rank else row.label
+    label = f"{row.place} · {row.label}" if row.rank else row.label
     if row.status is not Status.OK:
         problem = ": ".join(filter(None, (row.status.capitalize(), row.error)))
         return BarRow(label, (), row.remark, problem)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from pyqtgraph.functions import create_qpolygonf, ndarray_from_qpolygonf
-from PySide6.QtCore import QRectF, Qt
+from PySide6.QtCore import QLineF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPolygonF
 
 from loadscope._analysis.graphs.curves import Floats
@@ -18,6 +18,7 @@ from loadscope._gui.theme import Theme
 # Qt strokes a wide, antialiased line slowly, and all the slower the more it zigzags.
 _MOST_WIDE_POINTS = 700
 _MOST_WIDE_TRAVEL = 25  # up and down, in heights of the plot
+_MOST_DASHED_SEGMENTS = 12
 _FAR_OFF_PX = 1e5
 _COLUMN_PX = 2
 
@@ -102,8 +103,16 @@ def _stroke(
     if xs.size > _MOST_WIDE_POINTS or travel > _MOST_WIDE_TRAVEL:
         pen.setWidth(0)
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    solid = pen.style() is Qt.PenStyle.SolidLine
+    if solid:
+        pen.setCapStyle(Qt.PenCapStyle.SquareCap)
     painter.setPen(pen)
-    painter.drawPolyline(_polygon(xs, ys))
+    # Separate segments take a much faster path through Qt, but each starts its dashes anew.
+    if pen.widthF() and (solid or xs.size <= _MOST_DASHED_SEGMENTS):
+        ends = np.column_stack((xs[:-1], ys[:-1], xs[1:], ys[1:]))
+        painter.drawLines([QLineF(*line) for line in ends.tolist()])
+    else:
+        painter.drawPolyline(_polygon(xs, ys))
 
 
 def _polygon(xs: Floats, ys: Floats) -> QPolygonF:

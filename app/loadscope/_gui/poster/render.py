@@ -63,11 +63,12 @@ def render_run(run: Run) -> bytes:
 
 
 def render_comparison(comparison: Comparison) -> bytes:
-    runs = [(label, RunSeries(run)) for label, run in comparison.runs]
+    fastest_and_last = comparison.runs[:1] + comparison.runs[1:][-1:]
+    runs = [(label, RunSeries(run)) for label, run in fastest_and_last]
     chips = [f"{format_count(comparison.repeat, 'load')} each, interleaved"]
     chips += ["cancelled"] if comparison.cancelled else []
     notes = ["A bar is the median, and its whisker spans all loads. “=” marks a tie."]
-    notes += [f"Skipped {each.label}: {each.reason}" for each in comparison.skipped]
+    notes += comparison.footnotes
 
     def draw() -> bytes:
         page = Page()
@@ -78,7 +79,7 @@ def render_comparison(comparison: Comparison) -> bytes:
             paint_bars(painter, box, table, LIGHT)
         _add_small_print(page, notes)
         if runs:
-            (label, first), overlays = runs[0], runs[1:][-1:]
+            (label, first), *overlays = runs
             against = "".join(f", and of “{other}” as a line" for other, _ in overlays)
             page.paragraphs([Paragraph(f"The median load of “{label}”{against}", bold=True)])
             graphs = _add_graphs(page, first, overlays)
