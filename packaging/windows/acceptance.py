@@ -39,7 +39,8 @@ def main() -> None:
         _live_with_the_installer(wine)
         _use_the_portable_zip(wine)
         if not arguments.no_suites:
-            passed = run_pytest(wine, ["-q", "--numprocesses=2", *_SUITES], limit_s=900) == 0
+            options = ["-q", "-rfE", "--numprocesses=2", "--dist=loadfile"]
+            passed = run_pytest(wine, [*options, *_SUITES], limit_s=900) == 0
             expect(passed, f"{', '.join(_SUITES)} pass under the bundled Python")
 
 

@@ -28,6 +28,8 @@ _VARIABLES = {
     "XDG_RUNTIME_DIR": "/home/tester",
     "WINEPREFIX": "/home/tester/wine",
     "WINEDEBUG": "-all",
+    # Hides the checkout's Linux llama.cpp, so that the tests that need one skip.
+    "LOADSCOPE_TEST_LLAMA": r"C:\llama",
     # No .NET or browser to download, no crash dialog to wait on, and Microsoft's C runtime:
     # numpy calls functions that Wine's lacks.
     "WINEDLLOVERRIDES": "mscoree,mshtml=;winemenubuilder.exe,winedbg.exe=d;ucrtbase=n,b",
