@@ -100,6 +100,7 @@ def test_a_step_that_hangs_is_ended_and_named():
         run([sys.executable, "-c", "import time; time.sleep(100)"], limit_s=0.1)
 
 
+@pytest.mark.skipif(sys.flags.isolated, reason="a bundled Python hides a script's own folder")
 def test_an_unknown_action_gets_the_usage_from_any_folder(tmp_path):
     script = Path(bootstrap.__file__)
     done = subprocess.run(
