@@ -143,7 +143,7 @@ class Held(Line, frozen=True, tag="held"):
     use: Use
     device: str | None
     total_bytes: int
-    counted_as: RamClass | None = None  # measured, for STAGING
+    counted_as: RamClass | None = None  # measured, for STAGING and PINNED
     tensor: int | None = None  # the one that made SCRATCH grow
 
 

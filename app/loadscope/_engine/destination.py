@@ -4,13 +4,14 @@ import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 
-from loadscope._capture.records import FailureKind, Phase, Topic, Use
+from loadscope._capture.records import FailureKind, Phase, RamClass, Topic, Use
 from loadscope._engine.context import Context
 from loadscope._engine.crew import WAIT_SLICE_S, Activity, Worker
 from loadscope._engine.failures import CallError
 from loadscope._engine.gpus import Gpus
-from loadscope._engine.host_memory import allocate_host
+from loadscope._engine.host_memory import allocate_host, ram_class_of
 from loadscope._engine.memory_types import llama_weight_types, staging_types, tuned_weight_types
 from loadscope._engine.native import system
 from loadscope._engine.ram_guard import RamGuard
@@ -117,7 +118,8 @@ class Destination:
             text = f"Pinned memory was refused ({error}), so ordinary RAM takes its place."
             self._context.note(text, Topic.PINNED_FALLBACK, warning=True)
             return self._in_ram(size_bytes)
-        self._own(device, allocation, Use.PINNED)
+        assert allocation.address
+        self._own(device, allocation, Use.PINNED, ram_class_of(allocation.address))
         return Block(allocation.address)
 
     def _in_ram(self, size_bytes: int) -> Block:
@@ -127,7 +129,14 @@ class Destination:
             system.prefer_huge_pages(address, size_bytes)
         return Block(address)
 
-    def _own(self, device: LogicalDevice, allocation: Allocation, use: Use) -> None:
-        self._context.hold(use, device.facts.name, allocation.size_bytes)
-        self._handles.callback(self._context.hold, use, device.facts.name, -allocation.size_bytes)
+    def _own(
+        self,
+        device: LogicalDevice,
+        allocation: Allocation,
+        use: Use,
+        counted_as: RamClass | None = None,
+    ) -> None:
+        hold = partial(self._context.hold, use, device.facts.name, counted_as=counted_as)
+        hold(allocation.size_bytes)
+        self._handles.callback(hold, -allocation.size_bytes)
         self._handles.callback(device.free, allocation)

@@ -4,7 +4,7 @@ import ctypes
 from typing import Self
 
 from loadscope._base.units import format_bytes
-from loadscope._capture.records import FailureKind, Use
+from loadscope._capture.records import FailureKind, RamClass, Use
 from loadscope._engine.context import Context
 from loadscope._engine.failures import CallError, spell_os_error
 from loadscope._engine.native import system
@@ -16,6 +16,12 @@ def allocate_host(size_bytes: int) -> int:
     except OSError as error:
         call = f"allocating {format_bytes(size_bytes)}"
         raise CallError(FailureKind.OUT_OF_HOST_MEMORY, call, spell_os_error(error)) from error
+
+
+def ram_class_of(address: int) -> RamClass | None:
+    """How the system counts a driver's fresh mapping, which differs from driver to driver."""
+    ctypes.memset(address, 0, 1)
+    return system.ram_class(address)
 
 
 def view(address: int, size_bytes: int) -> memoryview:

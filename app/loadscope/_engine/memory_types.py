@@ -28,6 +28,8 @@ class MemoryWishes:
 
 def tuned_weight_types(device: Device, total_bytes: int, wishes: MemoryWishes) -> list[Candidate]:
     """`total_bytes` is all that the device will hold: a small BAR is used only if that fits."""
+    largest_heap_bytes = max(heap.size_bytes for heap in device.heaps if heap.device_local)
+    total_bytes = min(total_bytes, largest_heap_bytes)
     mappable = (
         _matching(device, [_LOCAL | _VISIBLE], total_bytes) if wishes.host_visible_vidmem else []
     )

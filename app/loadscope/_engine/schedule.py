@@ -14,9 +14,8 @@ from loadscope._probes.nvml import NVIDIA_VENDOR_ID
 
 CHUNK_BYTES = 4 * MIB
 _BLOCK_BYTES = 256 * MIB  # small, so that copying starts early; large enough to allocate quickly
-_CHUNKS_IN_RAM = 27  # with Python and a driver, this keeps the process within 256 MiB
-_MAX_READERS = 14
-_MAX_READERS_OF_A_MAPPING = 12
+_IN_FLIGHT_BYTES = 112 * MIB  # with Python and a driver, this keeps the process within 256 MiB
+_MAX_READERS = 12
 _MAX_READERS_FROM_DISK = 8
 _HOST_READERS_BESIDE_A_DEVICE = 4
 _MIN_READERS_FROM_DISK = 4  # these wait more than they work, so cores do not limit them
@@ -122,16 +121,21 @@ def _tuned_style(buffer: Buffer, plan: Plan, settings: LoadSettings, around: Sur
         return style
     device = next(each for each in plan.devices if each.name == buffer.device)
     mode = settings.placement.load_mode
+    # With this many readers the limit is the cost of each chunk, so fewer and larger ones win.
+    many = style.readers * device_count > _MAX_READERS_FROM_DISK
+    chunk_bytes = settings.chunk_bytes or CHUNK_BYTES * (2 if many and mode is LoadMode.NONE else 1)
     # A chunk in flight takes a slot and, under mmap, its mapped pages too.
-    room = _CHUNKS_IN_RAM // device_count - (style.readers if mode is LoadMode.MMAP else 0)
-    slots = max(style.readers + 1, min(2 * style.readers, room))
+    room = _IN_FLIGHT_BYTES // device_count // chunk_bytes
+    room -= style.readers if mode is LoadMode.MMAP else 0
+    slots = max(2, style.readers, min(2 * style.readers, room))
     # A drive cannot be trusted to write into video memory: NVIDIA's answers "Bad address".
     direct = settings.host_visible_vidmem and mode is not LoadMode.DIO
-    # NVIDIA's driver holds up copies while it allocates; after that they are twice as fast as
+    # NVIDIA's driver holds up copies while it allocates; after that they are faster than
     # direct writes. Neither matters while a drive sets the pace.
     waits = device.vendor_id == NVIDIA_VENDOR_ID and not from_disk
     return replace(
         style,
+        chunk_bytes=chunk_bytes,
         slots=slots if settings.async_uploads else style.readers,
         blocking=not settings.async_uploads,
         direct=direct and settings.route is not Route.STAGED,
@@ -152,8 +156,7 @@ def _reader_count(
     if from_disk:
         total = min(max(around.cores, _MIN_READERS_FROM_DISK), _MAX_READERS_FROM_DISK)
     else:
-        mapped = settings.placement.load_mode is LoadMode.MMAP
-        total = min(around.cores, _MAX_READERS_OF_A_MAPPING if mapped else _MAX_READERS)
+        total = min(around.cores, _MAX_READERS)
     if buffer.kind is BufferKind.DEVICE:
         return max(total // device_count, min(total, 2))
     return min(total, _HOST_READERS_BESIDE_A_DEVICE) if device_count else total

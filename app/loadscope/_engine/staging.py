@@ -1,6 +1,5 @@
 """Host memory that a device can copy from and to, cut into slots with a command buffer each."""
 
-import ctypes
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Self
@@ -8,8 +7,8 @@ from typing import Self
 from loadscope._base.units import round_up
 from loadscope._capture.records import Use
 from loadscope._engine.crew import Activity, Worker
+from loadscope._engine.host_memory import ram_class_of
 from loadscope._engine.memory_types import staging_types
-from loadscope._engine.native import system
 from loadscope._engine.source import DIRECT_ALIGNMENT_BYTES, READ_SLACK_BYTES
 from loadscope._engine.vk.api import VulkanError
 from loadscope._engine.vk.copier import Copier, Copiers
@@ -53,9 +52,8 @@ class Staging:
                 Slot(copier, allocation, offset, address + offset)
                 for copier, offset in zip(copiers.each, offsets, strict=False)
             ]
-            ctypes.memset(address, 0, 1)
             hold, name = worker.context.hold, device.facts.name
-            counted_as = system.ram_class(address)
+            counted_as = ram_class_of(address)
             hold(Use.STAGING, name, size_bytes, counted_as=counted_as)
             handles.callback(hold, Use.STAGING, name, -size_bytes, counted_as=counted_as)
             self._handles = handles.pop_all()

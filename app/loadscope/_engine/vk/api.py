@@ -3,9 +3,7 @@
 The package's own wrappers cost ten times as much per call, and let nested arrays dangle.
 """
 
-import ctypes
 import re
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -71,18 +69,6 @@ class Api:
         items = self.ffi.new(f"{item_type}[]", count[0])
         self.call(name, *arguments, count, items)
         return items
-
-    def number(self, pointer: Handle) -> int:
-        return int(self.ffi.cast("uintptr_t", pointer))
-
-    def keeping_gil(self, name: str, *argument_types: type) -> Callable[..., int]:
-        """For a call that only writes to a command buffer, and so never waits.
-
-        cffi gives up the GIL for every call. Among a dozen readers, getting it back costs far more
-        than such a call takes.
-        """
-        signature = ctypes.PYFUNCTYPE(ctypes.c_int, *argument_types)
-        return signature(self.number(getattr(self.lib, name)))
 
     def text(self, characters: Handle) -> str:
         return str(self.ffi.string(characters).decode(errors="replace"))

@@ -1,17 +1,13 @@
 """Reusable command buffers that copy between buffers, and the waits for them."""
 
-import struct
 from collections.abc import Sequence
 from contextlib import ExitStack
-from ctypes import c_char_p, c_uint32, c_void_p
 from typing import Self
 
 from loadscope._engine.vk.api import SUCCESS, Handle, api
 from loadscope._engine.vk.logical import Allocation, LogicalDevice
 
 Region = tuple[int, int, int]  # source offset, target offset, size
-
-_pack_region = struct.Struct("=QQQ").pack  # VkBufferCopy
 
 _RESETTABLE_AND_TRANSIENT = 0x1 | 0x2
 _ONE_TIME_SUBMIT = 0x1
@@ -57,13 +53,6 @@ class Copier:
         self._commands = commands[0]
         self._begin = vk.struct("VkCommandBufferBeginInfo", flags=_ONE_TIME_SUBMIT)
         self._submit = vk.struct("VkSubmitInfo", commandBufferCount=1, pCommandBuffers=commands)
-        self._commands_number, self._begin_number = map(vk.number, (self._commands, self._begin))
-        self._begin_call = vk.keeping_gil("vkBeginCommandBuffer", c_void_p, c_void_p)
-        self._copy_call = vk.keeping_gil(
-            "vkCmdCopyBuffer", c_void_p, c_void_p, c_void_p, c_uint32, c_char_p
-        )
-        self._end_call = vk.keeping_gil("vkEndCommandBuffer", c_void_p)
-        self._submit_call = vk.lib.vkQueueSubmit
         kind = _Timeline if device.facts.has_timeline_semaphores else _Fence
         self.completion = kind(device.handle, self._submit, handles)
 
@@ -71,15 +60,18 @@ class Copier:
         self, source: Allocation, start_bytes: int, target: Allocation, regions: Sequence[Region]
     ) -> None:
         """Returns at once. The previous copy must have finished."""
-        self._start()
-        self._copy(source, start_bytes, target, regions)
+        vk, commands = self._vk, self._commands
+        shifted = [(start_bytes + at, to, size) for at, to, size in regions]
+        vk.call("vkBeginCommandBuffer", commands, self._begin)
+        vk.lib.vkCmdCopyBuffer(commands, source.buffer, target.buffer, len(shifted), shifted)
         self._end_and_submit()
 
     def download(self, source: Allocation, target: Allocation, region: Region) -> None:
         """As `upload`, with the barriers that let the CPU read what earlier copies wrote."""
-        self._start()
+        vk, commands = self._vk, self._commands
+        vk.call("vkBeginCommandBuffer", commands, self._begin)
         self._barrier(_TRANSFER_STAGE, _TRANSFER_READ | _TRANSFER_WRITE)
-        self._copy(source, 0, target, [region])
+        vk.lib.vkCmdCopyBuffer(commands, source.buffer, target.buffer, 1, [region])
         self._barrier(_HOST_STAGE, _HOST_READ)
         self._end_and_submit()
 
@@ -89,18 +81,6 @@ class Copier:
             self._in_flight = False
         return not self._in_flight
 
-    def _start(self) -> None:
-        if result := self._begin_call(self._commands_number, self._begin_number):
-            self._vk.check("vkBeginCommandBuffer", result)
-
-    def _copy(
-        self, source: Allocation, start_bytes: int, target: Allocation, regions: Sequence[Region]
-    ) -> None:
-        packed = b"".join([_pack_region(start_bytes + at, to, size) for at, to, size in regions])
-        self._copy_call(
-            self._commands_number, source.buffer_number, target.buffer_number, len(regions), packed
-        )
-
     def _barrier(self, stage: int, access: int) -> None:
         vk, null = self._vk, self._vk.ffi.NULL
         barrier = vk.struct("VkMemoryBarrier", srcAccessMask=_TRANSFER_WRITE, dstAccessMask=access)
@@ -109,13 +89,10 @@ class Copier:
         )
 
     def _end_and_submit(self) -> None:
-        if result := self._end_call(self._commands_number):
-            self._vk.check("vkEndCommandBuffer", result)
+        self._vk.call("vkEndCommandBuffer", self._commands)
         fence = self.completion.arm()
         with self._queue.lock:
-            result = self._submit_call(self._queue.handle, 1, self._submit, fence)
-        if result:
-            self._vk.check("vkQueueSubmit", result)
+            self._vk.call("vkQueueSubmit", self._queue.handle, 1, self._submit, fence)
         self._in_flight = True
 
 

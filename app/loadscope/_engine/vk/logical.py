@@ -24,7 +24,6 @@ class Allocation:
     """A buffer with memory of its own."""
 
     buffer: Handle
-    buffer_number: int  # the same handle, as ctypes takes it
     memory: Handle
     size_bytes: int
     candidate: Candidate
@@ -79,7 +78,7 @@ class LogicalDevice:
             undo.callback(vk.lib.vkFreeMemory, self.handle, memory, vk.ffi.NULL)
             vk.call("vkBindBufferMemory", self.handle, buffer, memory, 0)
             undo.pop_all()
-        return Allocation(buffer, vk.number(buffer), memory, size_bytes, candidate, address)
+        return Allocation(buffer, memory, size_bytes, candidate, address)
 
     def free(self, allocation: Allocation) -> None:
         vk = api()
@@ -100,7 +99,7 @@ class LogicalDevice:
         except VulkanError:
             vk.lib.vkFreeMemory(self.handle, memory, vk.ffi.NULL)
             raise
-        return candidate, memory, vk.number(pointer[0])
+        return candidate, memory, int(vk.ffi.cast("uintptr_t", pointer[0]))
 
 
 _Memory = tuple[Candidate, Handle, int | None]

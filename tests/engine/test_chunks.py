@@ -1,0 +1,60 @@
+import random
+from itertools import accumulate
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from loadscope._base.units import KIB, MIB, round_up
+from loadscope._engine.chunks import arrange, cut
+from loadscope._engine.schedule import Order, Style
+from loadscope._model.model import Tensor
+from loadscope._plan.plan import Buffer, BufferKind, PlacedTensor
+
+
+def buffer_of(sizes_bytes, alignment_bytes=32):
+    offsets = accumulate((round_up(size, 32) for size in sizes_bytes), initial=96)
+    tensors = tuple(
+        PlacedTensor(Tensor(f"t{index}", "I8", (size,), 0, offset, size), None)
+        for index, (size, offset) in enumerate(zip(sizes_bytes, offsets, strict=False))
+    )
+    return Buffer("Vulkan0", BufferKind.DEVICE, "Vulkan0", 0, tensors, alignment_bytes, None)
+
+
+@given(
+    sizes_bytes=st.lists(st.integers(0, 3000), max_size=20),
+    alignment_bytes=st.sampled_from([16, 32, 256]),
+    chunk_bytes=st.none() | st.integers(64, 4096),
+    block_bytes=st.none() | st.integers(1, 8000),
+    order=st.sampled_from(Order),
+    coalesce=st.booleans(),
+)
+def test_copying_the_chunks_in_any_order_puts_every_tensor_in_its_place(
+    sizes_bytes, alignment_bytes, chunk_bytes, block_bytes, order, coalesce
+):
+    rng = random.Random(0)
+    file = rng.randbytes(70_000)
+    layout = arrange(
+        buffer_of(sizes_bytes, alignment_bytes), 0, Style(order, chunk_bytes, block_bytes)
+    )
+    blocks = [bytearray(size) for size in layout.block_sizes_bytes]
+    chunks = cut(layout.spots, chunk_bytes, coalesce=coalesce)
+    rng.shuffle(chunks)
+    for chunk in chunks:
+        assert chunk.size_bytes <= (chunk_bytes or chunk.size_bytes)
+        data = file[chunk.offset_bytes :][: chunk.size_bytes]
+        for source, target, size in chunk.regions:
+            memoryview(blocks[chunk.block])[target : target + size] = data[source : source + size]
+
+    assert sum(chunk.payload_bytes for chunk in chunks) == sum(sizes_bytes)
+    for spot in layout.spots:
+        size = spot.tensor.size_bytes
+        assert spot.offset_bytes % alignment_bytes == 0
+        assert (
+            blocks[spot.block][spot.offset_bytes :][:size]
+            == file[spot.tensor.offset_bytes :][:size]
+        )
+
+
+def test_small_tensors_share_a_chunk_and_a_copy():
+    layout = arrange(buffer_of([KIB] * 10_000), 0, Style(Order.FILE, 4 * MIB, None))
+    assert [len(chunk.regions) for chunk in cut(layout.spots, 4 * MIB, coalesce=True)] == [1, 1, 1]

@@ -1,0 +1,88 @@
+"""What `--loader llama.cpp` does differently, seen in real runs."""
+
+import sys
+
+import pytest
+
+from loadscope._base.units import MIB
+from loadscope._capture.records import DeviceRoute, Held, Landed, Phase, Topic, UploadPath, Use
+from loadscope._plan.cpu import CpuFeatures
+from loadscope._plan.options import Loader, LoadMode, RepackOrder
+from tests.benchmarks.repack_peak import peak_and_settled_bytes
+from tests.support.loads import devices, load, load_verified, notes
+from tests.support.models import write_llama
+
+pytestmark = pytest.mark.usefixtures("one_device")
+
+LLAMA = {"loader": Loader.LLAMA_CPP, "load_mode": LoadMode.NONE}
+
+
+def test_everything_is_allocated_first_and_buffers_fill_one_after_another(model, two_devices):
+    run = load_verified(model, **LLAMA)
+    allocated_s = [h.t_s for h in run.all(Held) if h.use is Use.WEIGHTS and h.total_bytes]
+    assert max(allocated_s) <= run.start_of(Phase.UPLOAD)
+    landings = sorted((t_s, each.buffer) for each in run.all(Landed) for t_s in each.times_s)
+    assert [name for _, name in landings] == sorted(name for _, name in landings)
+    assert {name for _, name in landings} == {"Vulkan0", "Vulkan1", "Vulkan_Host"}
+
+
+@pytest.mark.parametrize(("mode", "slot_mib"), [(LoadMode.NONE, 1), (LoadMode.DIO, 64)])
+def test_the_ring_has_four_slots_and_one_reader(model, mode, slot_mib):
+    route = load(model, loader=Loader.LLAMA_CPP, load_mode=mode).latest(DeviceRoute)
+    assert (route.command_buffers, route.chunk_bytes, route.readers) == (4, slot_mib * MIB, 1)
+
+
+def test_a_device_without_async_blocks_beside_one_that_has_it(model, two_devices):
+    mixed = devices()[0], devices(has_timeline_semaphores=False)[1]
+    run = load_verified(model, on=mixed, host_visible_vidmem=False, **LLAMA)
+    paths = {route.device: route.path for route in run.all(DeviceRoute)}
+    assert paths == {"Vulkan0": UploadPath.ASYNC, "Vulkan1": UploadPath.BLOCKING}
+
+
+def test_with_async_off_each_tensor_passes_through_a_temporary(model):
+    run = load_verified(model, async_uploads=False, **LLAMA)
+    growth = [held for held in run.all(Held) if held.use is Use.SCRATCH and held.tensor is not None]
+    assert run.layout.tensors[growth[-1].tensor].name == "output.weight"
+
+
+def test_a_variable_counts_even_when_it_is_zero(model, monkeypatch):
+    monkeypatch.setenv("GGML_VK_DISABLE_HOST_VISIBLE_VIDMEM", "0")
+    assert load(model, loader=Loader.LLAMA_CPP).latest(DeviceRoute).host_visible is False
+
+
+@pytest.mark.parametrize(
+    ("loader", "mode", "order"),
+    [
+        ("tuned", "mmap", "auto"),
+        ("tuned", "dio", "auto"),
+        ("tuned", "none", "largest-first"),
+        ("llama.cpp", "mmap", "auto"),
+        ("llama.cpp", "none", "file"),
+    ],
+)
+def test_repacked_tensors_verify(tmp_path, loader, mode, order):
+    path = write_llama(tmp_path / "q4.gguf", quant="Q4_0", embd=512, vocab=20_000, tied=True)
+    run = load_verified(
+        path,
+        on=(),
+        cpu=CpuFeatures.AVX2,
+        loader=Loader(loader),
+        load_mode=LoadMode(mode),
+        repack_order=RepackOrder(order),
+    )
+    assert "CPU_REPACK" in {buffer.name for buffer in run.layout.buffers}
+
+
+def test_types_that_are_only_copied_are_named(tmp_path):
+    path = write_llama(tmp_path / "q6.gguf", quant="Q6_K")
+    (note,) = notes(load_verified(path, on=(), cpu=CpuFeatures.I8MM), Topic.REPACK)
+    assert "Q6_K" in note.text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Wine does not report a true peak")
+def test_only_file_order_peaks_above_the_settled_level(tmp_path):
+    path = write_llama(tmp_path / "tied.gguf", quant="Q4_0", embd=1024, vocab=100_000, tied=True)
+    peak_bytes, settled_bytes = peak_and_settled_bytes(path, RepackOrder.FILE)
+    assert peak_bytes > 1.2 * settled_bytes
+    peak_bytes, settled_bytes = peak_and_settled_bytes(path, RepackOrder.LARGEST_FIRST)
+    assert peak_bytes < 1.05 * settled_bytes
