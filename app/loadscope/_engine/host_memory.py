@@ -43,9 +43,12 @@ class Scratch:
         self.release()
 
     def reserve(self, size_bytes: int, tensor: int | None = None) -> int:
+        """`tensor` names the one that a whole-tensor temporary is for."""
         if size_bytes > self._size_bytes:
             self.release()
             self._address, self._size_bytes = allocate_host(size_bytes), size_bytes
+            if tensor is None:  # a drive fills contiguous pages faster; llama.cpp does not ask
+                system.prefer_huge_pages(self._address, size_bytes)
             self._context.hold(Use.SCRATCH, None, size_bytes, tensor=tensor)
         return self._address
 
