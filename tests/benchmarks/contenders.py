@@ -9,8 +9,8 @@ from pathlib import Path
 
 from loadscope._capture.reader import read_run
 from loadscope._capture.records import Ceiling, DeviceRoute, Landed, Outcome
-from loadscope._model.eviction import evict
 from loadscope._plan.plan import BufferKind
+from loadscope._probes.eviction import evict
 from tests.support.cli import loadscope
 
 TIME_LIMIT_S = 600

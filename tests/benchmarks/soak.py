@@ -9,7 +9,7 @@ import threading
 import time
 from collections import Counter
 from dataclasses import dataclass
-from itertools import cycle, islice, product
+from itertools import cycle, islice
 from pathlib import Path
 
 import psutil
@@ -41,7 +41,7 @@ class Result:
 
 
 def soak(model, rounds):
-    variants = cycle(product((Loader.TUNED, Loader.LLAMA_CPP), LoadMode, CANCEL_POINTS))
+    variants = zip(cycle((Loader.TUNED, Loader.LLAMA_CPP)), cycle(LoadMode), cycle(CANCEL_POINTS))
     process = psutil.Process()
     one_load(model, Loader.TUNED, LoadMode.MMAP, None)  # imports and caches are not leaks
     before, rss_bytes = holdings(process), process.memory_info().rss
@@ -87,7 +87,7 @@ def main():
         result = soak(write_llama(Path(folder) / "soak.gguf", layers=8, embd=1024, ff=2048), rounds)
     print(result)
     leaked = result.after != result.before or result.growth_bytes > ALLOWED_GROWTH_BYTES
-    sys.exit(leaked or "failed" in result.statuses)
+    sys.exit(leaked or "failed" in result.statuses or result.slowest_cancel_s > 1)
 
 
 if __name__ == "__main__":

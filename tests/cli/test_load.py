@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+import zipfile
 from contextlib import suppress
 
 import pytest
@@ -55,6 +56,21 @@ def test_the_model_is_never_taken_for_the_output(model):
     before = model.read_bytes()
     assert "not a Loadscope run" in loadscope("load", model, "--output", model, expect=2).stderr
     assert model.read_bytes() == before
+
+
+def test_an_archive_that_holds_a_run_is_never_replaced(model, tmp_path):
+    archive = tmp_path / "keep.zip"
+    with zipfile.ZipFile(archive, "w") as file:
+        file.writestr("old.loadscope", '{"type":"loadscope-run"}')
+    loadscope("load", model, "--output", archive, expect=2)
+    assert zipfile.is_zipfile(archive)
+
+
+@linux_only
+def test_a_pipe_is_refused_instead_of_waited_on(model, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    assert "pipe" in loadscope("load", model, "--output", pipe, expect=2).stderr
+    assert "Save the run as a file" in loadscope("show", pipe, expect=2).stderr
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -13,6 +14,7 @@ from loadscope._base.units import KIB, MIB
 from loadscope._capture.reader import read_run
 from loadscope._capture.readings import Sample
 from loadscope._capture.records import (
+    Ceiling,
     DeviceRoute,
     FailureKind,
     Held,
@@ -20,7 +22,10 @@ from loadscope._capture.records import (
     ModeUsed,
     Note,
     Outcome,
+    Phase,
+    PhaseStart,
     Status,
+    TensorProgress,
     Topic,
     UploadPath,
     Use,
@@ -28,7 +33,15 @@ from loadscope._capture.records import (
 from loadscope._plan.device import DeviceKind, Heap, MemoryType
 from loadscope._plan.options import Loader, LoadMode
 from loadscope._session.history import saved_runs
-from tests.support.loads import devices, load, load_verified, notes, session_for, with_faults
+from tests.support.loads import (
+    devices,
+    load,
+    load_verified,
+    notes,
+    printed,
+    session_for,
+    with_faults,
+)
 from tests.support.models import write_llama
 
 pytestmark = pytest.mark.usefixtures("one_device")
@@ -191,12 +204,45 @@ def test_a_slow_disk_is_not_a_stall(tmp_path):
     assert (run.status, notes(run, Topic.STALL)) == (Status.OK, [])
 
 
-def test_a_crash_in_the_driver_leaves_the_readings_and_the_stack(model):
-    run = load(model, faults={"crash": {"call": "vkQueueSubmit", "after": 9}}, **STAGED)
+def test_a_crash_in_the_driver_leaves_the_readings_and_the_stack(model, tmp_path):
+    signal = tmp_path / "bytes have landed"
+
+    def let_it_crash(record):
+        if isinstance(record, TensorProgress) and record.finished:
+            signal.touch()
+
+    faults = {"crash": {"call": "vkQueueSubmit", "after": 40, "once_exists": signal}}
+    run = load(model, faults=faults, cancel_when=let_it_crash, **STAGED)
+    assert any("copier.py" in line for line in printed(run))
     failure = evidence(run)
     assert failure.kind is FailureKind.CRASH
     assert failure.tensor
     assert run.latest(Outcome).bytes_loaded > 0
+
+
+def test_an_engine_that_dies_with_the_model_resident_gets_a_warning(model):
+    def kill_engine(record):
+        if isinstance(record, PhaseStart) and record.phase is Phase.RESIDENT:
+            engines()[0].kill()
+
+    run = load(model, keep_resident=True, cancel_when=kill_engine)
+    assert "After the load, the loader died" in run.latest(Note).text
+
+
+def test_a_ceiling_that_ram_cannot_afford_is_unknown_and_the_load_stands(model):
+    scarce = {"available_ram": {"size_bytes": 560 * MIB, "of_bytes": 1 << 40}}
+    run = load(model, faults=scarce, measure_ceilings=True)
+    link = next(ceiling for ceiling in run.all(Ceiling) if ceiling.device)
+    assert (run.status, link.bytes_per_s) == (Status.OK, None)
+    assert "no memory was left" in link.method
+
+
+def test_staging_that_no_buffer_can_hold_is_not_blamed_on_the_plan(tmp_path):
+    (device,) = devices()
+    small = replace(device, limits=replace(device.limits, max_buffer_bytes=64 * MIB))
+    path = write_llama(tmp_path / "small.gguf")
+    run = load(path, on=[small], host_visible_vidmem=False, chunk_bytes=64 * MIB)
+    assert "smaller chunks" in evidence(run).way_out
 
 
 def test_a_killed_engine_is_reported(model):

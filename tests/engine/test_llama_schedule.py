@@ -73,6 +73,15 @@ def test_repacked_tensors_verify(tmp_path, loader, mode, order):
     assert "CPU_REPACK" in {buffer.name for buffer in run.layout.buffers}
 
 
+def test_a_tuned_load_in_stages_allocates_before_it_uploads(tmp_path):
+    path = write_llama(tmp_path / "q4.gguf", quant="Q4_0", layers=4)
+    run = load_verified(
+        path, cpu=CpuFeatures.AVX2, gpu_layers=2, no_host=True, repack_order=RepackOrder.FILE
+    )
+    allocated_s = next(held.t_s for held in run.all(Held) if held.use is Use.WEIGHTS)
+    assert run.start_of(Phase.ALLOCATE) <= allocated_s <= run.start_of(Phase.UPLOAD)
+
+
 def test_types_that_are_only_copied_are_named(tmp_path):
     path = write_llama(tmp_path / "q6.gguf", quant="Q6_K")
     (note,) = notes(load_verified(path, on=(), cpu=CpuFeatures.I8MM), Topic.REPACK)

@@ -4,9 +4,9 @@ import pytest
 
 from loadscope._analysis.facts import Facts
 from loadscope._capture.records import Status
-from loadscope._model.eviction import evict
 from loadscope._model.reader import read_model
 from loadscope._plan.options import LoadSettings, Placement
+from loadscope._probes.eviction import evict
 from loadscope._session.compare import CompareOptions, CompareSession
 from tests.support.models import write_llama
 

@@ -103,10 +103,11 @@ def impatient_watchdog(report_after_s, give_up_after_s):
     watchdog.REPORT_AFTER_S, watchdog.GIVE_UP_AFTER_S = report_after_s, give_up_after_s
 
 
-def crash(call, after):
+def crash(call, after, once_exists=None):
     def replacement(real, number, *arguments):
         if number > after:
-            time.sleep(0.2)  # lets the records so far reach the parent
+            while once_exists and not Path(once_exists).exists():
+                time.sleep(0.01)
             os.abort()
         return real(*arguments)
 
@@ -199,10 +200,16 @@ def refuse_host_memory():
     system.allocate = allocate
 
 
-def available_ram(size_bytes):
-    from loadscope._probes import system
+def available_ram(size_bytes, of_bytes=None):
+    from msgspec.structs import replace
 
+    from loadscope._probes import machine, system
+
+    real = machine.describe_machine
     system.available_ram_bytes = lambda: size_bytes
+    machine.describe_machine = lambda *arguments: replace(
+        real(*arguments), ram_bytes=of_bytes, memory_limit_bytes=None
+    )
 
 
 if __name__ == "__main__":

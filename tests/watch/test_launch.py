@@ -14,7 +14,7 @@ from loadscope._capture.readings import Sample
 from loadscope._capture.records import FailureKind, Note, Outcome, Phase, Status, Topic
 from loadscope._capture.watching import LogLine, Program
 from loadscope._plan.device import Device, DeviceKind, Limits
-from loadscope._watch import exits
+from loadscope._probes import oom_killer
 from loadscope._watch.command import Launch
 from loadscope._watch.launch import LaunchSession
 from loadscope._watch.log.transcript import HEAD_LINES, TAIL_LINES
@@ -186,7 +186,7 @@ def test_a_kill_is_the_oom_killers_only_if_the_kernel_counted_one(
 ):
     vmstat = tmp_path / "vmstat"
     vmstat.write_text("pgfault 1\noom_kill 7\n")
-    monkeypatch.setattr(exits, "kernel_path", lambda *parts: vmstat)
+    monkeypatch.setattr(oom_killer, "kernel_path", lambda *parts: vmstat)
     code = "open(sys.argv[1], 'w', 1).write(f'oom_kill {sys.argv[2]}\\n'); os.kill(os.getpid(), 9)"
 
     assert launched(code, vmstat, count).latest(Outcome).failure.kind is kind

@@ -32,9 +32,15 @@ class _Stamp(msgspec.Struct):
 
 def looks_like_run(path: Path) -> bool:
     try:
-        return _FIRST_LINE_MARK in _read(path, _SNIFF_BYTES).partition(b"\n")[0]
+        return path.is_file() and _FIRST_LINE_MARK in _read(path, _SNIFF_BYTES).partition(b"\n")[0]
     except (OSError, *_UNPACKING_ERRORS):
         return False
+
+
+def is_plain_run(path: Path) -> bool:
+    """Raises OSError."""
+    with path.open("rb") as file:
+        return file.read(1) == b"{" and looks_like_run(path)
 
 
 def read_run(path: Path) -> Run:
@@ -78,6 +84,8 @@ def _read_whole(path: Path) -> bytes:
     try:
         if path.is_dir():
             raise InputError(f"{path} is a folder.", f"Choose a {RUN_SUFFIX} file inside it.")
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is a pipe or a device.", "Save the run as a file first.")
         if _FIRST_LINE_MARK not in _read(path, _SNIFF_BYTES):
             raise InputError(
                 f"{path} is not a Loadscope run.",

@@ -102,7 +102,7 @@ class ModeUsed(Line, frozen=True, tag="mode"):
 class UploadPath(StrEnum):
     DIRECT = "direct"  # the CPU writes into mapped device memory
     ASYNC = "async"  # through a ring of staging slots
-    MIXED = "mixed"  # direct while the driver allocates, then async
+    MIXED = "mixed"  # direct at first, then through staging
     BLOCKING = "blocking"  # through staging, with a wait for each copy
 
 

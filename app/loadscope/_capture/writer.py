@@ -10,7 +10,7 @@ from loadscope._base.errors import InputError
 from loadscope._base.folders import DATA_FOLDER_VARIABLE, runs_folder
 from loadscope._base.units import MIB, format_bytes
 from loadscope._capture.codec import encode
-from loadscope._capture.reader import MAX_RUN_BYTES, RUN_SUFFIX, looks_like_run
+from loadscope._capture.reader import MAX_RUN_BYTES, RUN_SUFFIX, is_plain_run
 from loadscope._capture.records import Note, Outcome, Record, Topic
 
 _ROOM_FOR_THE_OUTCOME_BYTES = MIB
@@ -25,9 +25,10 @@ def check_output(path: Path) -> None:
     """Refuse, before any work, a destination that cannot be written or that holds other data."""
     way_out = "Choose another name for the run."
     try:
-        if path.is_dir():
-            raise InputError(f"{path} is a folder.", way_out)
-        if path.is_file() and path.stat().st_size and not looks_like_run(path):
+        if path.is_dir() or path.is_fifo():
+            raise InputError(f"{path} is a {'folder' if path.is_dir() else 'pipe'}.", way_out)
+        # An archive that holds a run may hold much else.
+        if path.is_file() and path.stat().st_size and not is_plain_run(path):
             raise InputError(f"{path} exists and is not a Loadscope run.", way_out)
         path.parent.mkdir(parents=True, exist_ok=True)
         existed = path.exists()

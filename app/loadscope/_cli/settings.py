@@ -5,10 +5,16 @@ from collections.abc import Callable
 
 from loadscope._base.units import KIB
 from loadscope._cli.placement import add_placement_arguments, placement_from
-from loadscope._plan.options import Loader, LoadSettings, RepackOrder, Route
+from loadscope._plan.options import (
+    MAX_CHUNK_BYTES,
+    MAX_READERS,
+    MIN_CHUNK_BYTES,
+    Loader,
+    LoadSettings,
+    RepackOrder,
+    Route,
+)
 
-_MAX_READERS = 64
-_MAX_CHUNK_KIB = 256 * KIB
 _DEFAULTS = LoadSettings()
 
 
@@ -77,12 +83,15 @@ def _add_tuning_arguments(parser: argparse.ArgumentParser) -> None:
     )
     tuning.add_argument(
         "--readers",
-        type=_whole_number(1, _MAX_READERS),
+        type=_whole_number(1, MAX_READERS),
         metavar="N",
         help="the tuned loader's threads for each buffer",
     )
     tuning.add_argument(
-        "--chunk-kib", type=_whole_number(4, _MAX_CHUNK_KIB), metavar="N", help="the size of a copy"
+        "--chunk-kib",
+        type=_whole_number(MIN_CHUNK_BYTES // KIB, MAX_CHUNK_BYTES // KIB),
+        metavar="N",
+        help="the size of a copy",
     )
     tuning.add_argument(
         "--no-monitor",

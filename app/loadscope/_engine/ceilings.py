@@ -9,10 +9,11 @@ from functools import partial
 from loadscope._base.units import MIB
 from loadscope._capture.records import Ceiling
 from loadscope._engine.crew import Activity, Crew, Worker
-from loadscope._engine.failures import spell_os_error
+from loadscope._engine.failures import CallError, spell_os_error
 from loadscope._engine.host_memory import Scratch
 from loadscope._engine.memory_types import MemoryWishes, tuned_weight_types
 from loadscope._engine.native import system
+from loadscope._engine.ram_guard import RamGuard
 from loadscope._engine.schedule import CHUNK_BYTES
 from loadscope._engine.staging import Staging
 from loadscope._engine.vk.api import VulkanError
@@ -26,11 +27,15 @@ _LINK_SLOTS = 4
 _LINK_SLOT_BYTES = 16 * MIB
 
 
-def measure_drive(shards: Sequence[Shard], readers: int, crew: Crew) -> Ceiling:
+def measure_drive(shards: Sequence[Shard], readers: int, crew: Crew, guard: RamGuard) -> Ceiling:
     """Direct reads, which neither use the file cache nor disturb it."""
     shard = max(shards, key=lambda each: each.size_bytes)
     if shard.size_bytes < _MIN_DRIVE_BYTES:
         return Ceiling(None, None, "the file is too small to time the drive")
+    try:
+        guard.admit(readers * CHUNK_BYTES)
+    except CallError as error:
+        return Ceiling(None, None, f"no memory was left to measure it ({error})")
     counts: list[int] = []
     errors: list[OSError] = []
 
@@ -71,8 +76,8 @@ def measure_link(device: LogicalDevice, worker: Worker) -> Ceiling:
             target = device.allocate(_LINK_SLOTS * _LINK_SLOT_BYTES, candidates, mapped=False)
             handles.callback(device.free, target)
             staging = handles.enter_context(Staging(device, _LINK_SLOTS, _LINK_SLOT_BYTES, worker))
-        except VulkanError as error:
-            if not error.is_out_of_memory:
+        except (VulkanError, CallError) as error:
+            if isinstance(error, VulkanError) and not error.is_out_of_memory:
                 raise
             return Ceiling(name, None, f"no memory was left to measure it ({error})")
 

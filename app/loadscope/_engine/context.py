@@ -16,6 +16,7 @@ from loadscope._capture.records import (
     Topic,
     Use,
 )
+from loadscope._engine.ram_guard import RamGuard
 
 _PHASE_ORDER = list(Phase)
 
@@ -31,16 +32,18 @@ class Context:
         self.failure: Failure | None = None
         self.stopped_s: float | None = None
         self.phase_starts_s: dict[Phase, float] = {}
-        self._epoch = time.perf_counter()
+        self.guard = RamGuard(None, enabled=False)  # until the machine's RAM is known
+        self._epoch: float | None = None
         self._lock = threading.Lock()
         self._held_bytes: defaultdict[tuple[Use, str | None], int] = defaultdict(int)
         self._said: set[str] = set()
 
-    def restart_clock(self) -> None:
+    def start_clock(self) -> None:
         self._epoch = time.perf_counter()
 
     def now_s(self) -> float:
-        return time.perf_counter() - self._epoch
+        """Zero until the clock is started."""
+        return 0.0 if self._epoch is None else time.perf_counter() - self._epoch
 
     def stamp_s(self) -> float:
         """The time, to the microsecond that is worth storing."""

@@ -14,7 +14,6 @@ from loadscope._engine.gpus import Gpus
 from loadscope._engine.host_memory import allocate_host, ram_class_of
 from loadscope._engine.memory_types import llama_weight_types, staging_types, tuned_weight_types
 from loadscope._engine.native import system
-from loadscope._engine.ram_guard import RamGuard
 from loadscope._engine.schedule import Schedule
 from loadscope._engine.vk.api import VulkanError
 from loadscope._engine.vk.logical import Allocation, LogicalDevice
@@ -30,13 +29,10 @@ class Block:
 class Destination:
     """One thread allocates the blocks in order, while readers wait for the one they need."""
 
-    def __init__(
-        self, buffer: Buffer, schedule: Schedule, context: Context, guard: RamGuard
-    ) -> None:
+    def __init__(self, buffer: Buffer, schedule: Schedule, context: Context) -> None:
         self._buffer = buffer
         self._schedule = schedule
         self._context = context
-        self._guard = guard
         self._grown = threading.Condition()
         self._handles = ExitStack()
         self.blocks: list[Block] = []
@@ -90,8 +86,6 @@ class Destination:
             way_out = "Keep this tensor in host RAM with -ot."
             error = "the tensor is larger than the device's largest buffer"
             raise CallError(FailureKind.OUT_OF_DEVICE_MEMORY, "vkCreateBuffer", error, way_out)
-        if facts.shares_host_memory and not facts.heaps[1:]:  # a carve-out is not system RAM
-            self._guard.admit(size_bytes)
         if schedule.follows_llama:
             candidates = llama_weight_types(facts, size_bytes, schedule.wishes)
         else:
@@ -103,12 +97,9 @@ class Destination:
             text = f"Some of {facts.name}'s tensors went to system memory instead of its own."
             self._context.note(text, Topic.SPILL, warning=True)
         self._own(device, allocation, Use.SPILL if spilled else Use.WEIGHTS)
-        if allocation.address and facts.shares_host_memory and not schedule.follows_llama:
-            system.prefer_huge_pages(allocation.address, size_bytes)
         return Block(allocation.address, allocation)
 
     def _pinned(self, device: LogicalDevice, size_bytes: int) -> Block:
-        self._guard.admit(size_bytes)
         try:
             candidates = staging_types(device.facts, size_bytes)
             allocation = device.allocate(size_bytes, candidates, mapped=True)
@@ -125,8 +116,6 @@ class Destination:
     def _in_ram(self, size_bytes: int) -> Block:
         address = allocate_host(size_bytes)
         self._handles.callback(system.free, address, size_bytes)
-        if not self._schedule.follows_llama:
-            system.prefer_huge_pages(address, size_bytes)
         return Block(address)
 
     def _own(

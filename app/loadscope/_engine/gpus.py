@@ -41,7 +41,10 @@ class Gpus:
         with self._locks[name]:
             if name not in self._opened:
                 self._opened[name] = LogicalDevice(
-                    self._physical[name], self._facts[name], transfer_queue=transfer_queue
+                    self._physical[name],
+                    self._facts[name],
+                    transfer_queue=transfer_queue,
+                    admit=worker.context.guard.admit,
                 )
         worker.begin(Activity.IDLE)
         return self._opened[name]

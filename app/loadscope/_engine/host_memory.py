@@ -46,6 +46,7 @@ class Scratch:
         """`tensor` names the one that a whole-tensor temporary is for."""
         if size_bytes > self._size_bytes:
             self.release()
+            self._context.guard.admit(size_bytes)
             self._address, self._size_bytes = allocate_host(size_bytes), size_bytes
             if tensor is None:  # a drive fills contiguous pages faster; llama.cpp does not ask
                 system.prefer_huge_pages(self._address, size_bytes)

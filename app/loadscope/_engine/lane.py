@@ -96,6 +96,8 @@ class Lane:
                 staging = self._ring.staging
                 if staging is None or staging.slot_bytes < chunk.size_bytes:
                     self._reserve_ring(chunk, worker)
+                    if staging is None and self._writes_directly:  # mappable memory has run out
+                        self._announce(UploadPath.MIXED, worker)
                 reader.send(chunk, block.allocation, self._ring)
             else:
                 reader.keep_mapped(chunk)
@@ -104,15 +106,15 @@ class Lane:
     def _dispatch(self, worker: Worker) -> None:
         """Choose the route, by the first block's memory type, and then serve the ring."""
         worker.tensor = self.chunks[0].tensor_name
-        first_block = self.destination.block(self.chunks[0].block, worker)
-        self._writes_directly = self.style.direct
-        if first_block.address and self.style.direct:
+        is_mapped = self.destination.block(self.chunks[0].block, worker).address is not None
+        self._writes_directly = is_mapped and self.style.direct
+        if self._writes_directly:
             self._announce(UploadPath.DIRECT, worker)
             self._route_is_chosen.set()
             if self.style.copies_after_allocating:
                 self._turn_to_ring(worker)
         else:
-            self._reserve_ring_or_fall_back(worker)
+            self._reserve_ring_or_fall_back(is_mapped, worker)
             if self.style.copies_after_allocating:
                 worker.wait_for(self.driver_is_free)
             self._route_is_chosen.set()
@@ -131,7 +133,7 @@ class Lane:
             self._writes_directly = False
             self._announce(UploadPath.MIXED, worker)
 
-    def _reserve_ring_or_fall_back(self, worker: Worker) -> None:
+    def _reserve_ring_or_fall_back(self, is_mapped: bool, worker: Worker) -> None:
         try:
             self._reserve_ring(self.chunks[0], worker)
         except VulkanError as error:
@@ -140,8 +142,8 @@ class Lane:
             text = f"{self.device_name} has no staging ring ({error}), so its uploads block."
             worker.context.note(text, Topic.PINNED_FALLBACK, warning=True)
             self._adopt(self.style.fallback)
-            self._writes_directly = self.style.direct
-        if self.destination.blocks[0].address and self._writes_directly:
+            self._writes_directly = is_mapped and self.style.direct
+        if self._writes_directly:
             self._announce(UploadPath.DIRECT, worker)
         else:
             self._announce(UploadPath.BLOCKING if self.style.blocking else UploadPath.ASYNC, worker)

@@ -23,7 +23,8 @@ class Ledger:
         self._totals_bytes: Counter[str] = Counter()
         self._chunks_left: dict[int, int] = {}  # by tensor
         self._starts_s: dict[int, float] = {}
-        self.last_s: float | None = None
+        self._last_s = 0.0
+        self.unflushed_bytes = 0  # roughly, since readers add to it without a lock
         self.in_flight: Chunk | None = None
 
     @property
@@ -35,8 +36,10 @@ class Ledger:
 
     def landed(self, buffer: str, chunk: Chunk, start_s: float) -> None:
         self._landings.append((self._context.now_s(), start_s, buffer, chunk))
+        self.unflushed_bytes += chunk.payload_bytes
 
     def flush(self) -> None:
+        self.unflushed_bytes = 0
         batch = [self._landings.popleft() for _ in range(len(self._landings))]
         if not batch:
             return
@@ -48,7 +51,7 @@ class Ledger:
             if count % _LANDINGS_PER_TURN == 0:
                 time.sleep(0)  # lets in the readers, which cannot start a chunk without the GIL
             # A reader can be held up between reading the clock and handing in.
-            end_s = self.last_s = max(round(end_s, 6), self.last_s or 0.0)
+            end_s = self._last_s = max(round(end_s, 6), self._last_s)
             if buffer not in self._totals_bytes:
                 points[buffer][-1] = round(start_s, 6), 0
             self._totals_bytes[buffer] += chunk.payload_bytes

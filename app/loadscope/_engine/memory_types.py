@@ -36,9 +36,7 @@ def tuned_weight_types(device: Device, total_bytes: int, wishes: MemoryWishes) -
     # On an integrated GPU, system memory is as good as the carve-out.
     may_leave = wishes.sysmem_fallback or device.kind is DeviceKind.INTEGRATED
     outside = [each for each in _matching(device, [_VISIBLE], 0) if each.in_system_memory]
-    local = sorted(
-        _matching(device, [_LOCAL], 0), key=lambda each: -_heap_bytes(device, each.index)
-    )
+    local = sorted(_matching(device, [_LOCAL], 0), key=lambda each: -heap_bytes(device, each.index))
     return _without_repeats([*mappable, *local, *(outside if may_leave else [])])
 
 
@@ -68,11 +66,11 @@ def _matching(device: Device, order: Sequence[MemoryFlag], size_bytes: int) -> l
         for index, kind in enumerate(device.memory_types)
         if kind.flags & wanted == wanted
         and not kind.flags & ~_ORDINARY
-        and _heap_bytes(device, index) >= size_bytes
+        and heap_bytes(device, index) >= size_bytes
     ]
 
 
-def _heap_bytes(device: Device, type_index: int) -> int:
+def heap_bytes(device: Device, type_index: int) -> int:
     return device.heaps[device.memory_types[type_index].heap].size_bytes
 
 

@@ -1,6 +1,8 @@
 """The timed load: opens, allocates and fills every buffer as its schedule says."""
 
 import sys
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import partial
 from typing import Self
 
@@ -12,7 +14,6 @@ from loadscope._engine.destination import Destination
 from loadscope._engine.gpus import Gpus
 from loadscope._engine.lane import Lane
 from loadscope._engine.ledger import Ledger
-from loadscope._engine.ram_guard import RamGuard
 from loadscope._engine.schedule import Schedule
 from loadscope._engine.source import Source
 from loadscope._plan.options import LoadMode
@@ -25,16 +26,14 @@ _UNMAPS = sys.platform != "win32"
 class Pipeline:
     """Owns the loaded model until it is closed."""
 
-    def __init__(
-        self, plan: Plan, schedule: Schedule, context: Context, ledger: Ledger, guard: RamGuard
-    ) -> None:
+    def __init__(self, plan: Plan, schedule: Schedule, context: Context, ledger: Ledger) -> None:
         self._schedule = schedule
         self._context = context
         self._ledger = ledger
         self.lanes: dict[str, Lane] = {}
         number = 0
         for buffer in plan.buffers:
-            destination = Destination(buffer, schedule, context, guard)
+            destination = Destination(buffer, schedule, context)
             self.lanes[buffer.name] = Lane(
                 buffer, number, schedule.styles[buffer.name], destination, ledger
             )
@@ -52,42 +51,45 @@ class Pipeline:
     def load(self, source: Source, gpus: Gpus, crew: Crew, worker: Worker) -> None:
         """Returns as soon as the last byte has landed."""
         stages = [[self.lanes[name] for name in stage] for stage in self._schedule.stages]
+        allocators: list[NamedTask] = []
         if self._schedule.follows_llama:
             self._prepare_as_llama(source, gpus, worker)
             stages = [stage for stage in stages if stage[0].buffer.kind is not BufferKind.MAPPED]
         else:
             source.expect_parallel_readers()
+            allocators = self._allocators(gpus)
+            if len(stages) > 1:  # or a later stage's allocation would be timed as uploading
+                crew.run_all(allocators)
+                allocators = []
         for index, stage in enumerate(stages):
-            crew.run_all(self._tasks(stage, source, gpus))
+            has_device = any(lane.device_name for lane in stage)
+            fillers = [
+                task
+                for lane in stage
+                for task in lane.filling_tasks(
+                    source, starts_upload=bool(lane.device_name) or not has_device
+                )
+            ]
+            crew.run_all([*allocators, *fillers])
             if index + 1 < len(stages):
-                for lane in stage:
-                    lane.release_staging()
+                _release_staging(stage, worker)
 
-    def tidy(self, source: Source) -> None:
+    def tidy(self, source: Source, worker: Worker) -> None:
         """Give back what only the loading needed."""
-        for lane in self.lanes.values():
-            lane.release_staging()
+        _release_staging(self.lanes.values(), worker)
         # On Windows llama.cpp cannot unmap part of a file, and so keeps all of it.
         if self._schedule.follows_llama and source.mode is LoadMode.MMAP and _UNMAPS:
             self._unmap_as_llama(source)
 
-    def _tasks(self, stage: list[Lane], source: Source, gpus: Gpus) -> list[NamedTask]:
-        tasks: list[NamedTask] = []
-        if not self._schedule.follows_llama:
-            # Devices first: opening one takes longest, and the rest can start meanwhile.
-            for device in dict.fromkeys(
-                [*filter(None, (each.buffer.device for each in stage)), None]
-            ):
-                lanes = [lane for lane in stage if lane.buffer.device == device]
-                tasks.append(
-                    (f"{device or 'host'} allocator", None, partial(_allocate, lanes, gpus))
-                )
-        has_device = any(lane.device_name for lane in stage)
-        for lane in stage:
-            tasks += lane.filling_tasks(
-                source, starts_upload=bool(lane.device_name) or not has_device
-            )
-        return tasks
+    def _allocators(self, gpus: Gpus) -> list[NamedTask]:
+        """One for each device, and one for the host."""
+        lanes_by_device = defaultdict(list)
+        for lane in self.lanes.values():
+            lanes_by_device[lane.buffer.device].append(lane)
+        return [
+            (f"{device or 'host'} allocator", None, partial(_allocate, lanes, gpus))
+            for device, lanes in lanes_by_device.items()
+        ]
 
     def _prepare_as_llama(self, source: Source, gpus: Gpus, worker: Worker) -> None:
         for lane in self.lanes.values():
@@ -140,3 +142,10 @@ def _allocate(lanes: list[Lane], gpus: Gpus, worker: Worker) -> None:
         lane.allocate(gpus, worker)
     for lane in lanes:
         lane.driver_is_free.set()
+
+
+def _release_staging(lanes: Iterable[Lane], worker: Worker) -> None:
+    worker.begin(Activity.GPU, "vkFreeMemory")
+    for lane in lanes:
+        lane.release_staging()
+    worker.begin(Activity.IDLE)

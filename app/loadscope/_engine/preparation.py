@@ -2,37 +2,8 @@
 
 from loadscope._capture.records import Topic
 from loadscope._engine.context import Context
-from loadscope._engine.failures import spell_os_error
-from loadscope._engine.job import Job
-from loadscope._model.eviction import evict
+from loadscope._plan.options import Loader, LoadSettings, Route
 from loadscope._plan.plan import Plan
-from loadscope._probes.file_cache import measure_cache
-
-_STILL_CACHED_SHARE = 0.05
-_CACHED_SHARE = 0.9
-
-
-def prepare_cache(job: Job, context: Context) -> bool:
-    """Evict the model if a cold load is wanted. Returns whether it is known to be cached."""
-    paths = [shard.path for shard in job.shards]
-    if job.settings.cold:
-        for path in paths:
-            try:
-                evict(path)
-            except OSError as error:
-                text = f"{path.name} could not be evicted from the cache: {spell_os_error(error)}."
-                context.note(text, Topic.EVICTION, warning=True)
-    state = measure_cache(paths)
-    context.emit(state)
-    share = state.cached_share or 0.0
-    if job.settings.cold and share > _STILL_CACHED_SHARE:
-        context.note(
-            f"{share:.0%} of the model stayed in the file cache, so this load is not cold. Close "
-            "any program that has the model loaded; a RAM disk is never cold.",
-            Topic.EVICTION,
-            warning=True,
-        )
-    return share > _CACHED_SHARE
 
 
 def prepare_repack(plan: Plan, context: Context) -> None:
@@ -50,3 +21,11 @@ def prepare_repack(plan: Plan, context: Context) -> None:
         if copied:
             text = f"{', '.join(copied)} tensors are copied to CPU_REPACK, not reordered."
             context.note(text, Topic.REPACK)
+
+
+def note_idle_settings(settings: LoadSettings, context: Context) -> None:
+    if settings.loader is Loader.LLAMA_CPP:
+        if settings.readers or settings.route is not Route.AUTO:
+            context.note("The readers and the route are settings of the tuned loader only.")
+    elif settings.route is Route.DIRECT and not settings.host_visible_vidmem:
+        context.note("Without host-visible vidmem there is no direct route.")

@@ -24,7 +24,7 @@ class RamGuard:
         self._previous_bytes: int | None = None
 
     def admit(self, size_bytes: int) -> None:
-        """For an allocation that takes its RAM at once, and cannot be interrupted."""
+        """For an allocation that is filled at once, by a call that cannot be interrupted."""
         if self._enabled:
             self._require(available_ram_bytes(), size_bytes)
 

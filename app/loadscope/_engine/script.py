@@ -9,7 +9,15 @@ import threading
 from contextlib import ExitStack
 
 from loadscope._capture.machine import DriveKind, Machine
-from loadscope._capture.records import Ceiling, FailureKind, ModeUsed, Outcome, Phase, Status
+from loadscope._capture.records import (
+    CacheState,
+    Ceiling,
+    FailureKind,
+    ModeUsed,
+    Outcome,
+    Phase,
+    Status,
+)
 from loadscope._engine.ceilings import measure_drive, measure_link
 from loadscope._engine.context import Context, StoppedError
 from loadscope._engine.crew import Activity, Crew, Worker
@@ -18,13 +26,14 @@ from loadscope._engine.gpus import Gpus
 from loadscope._engine.job import Job
 from loadscope._engine.ledger import Ledger
 from loadscope._engine.pipeline import Pipeline
-from loadscope._engine.preparation import prepare_cache, prepare_repack
+from loadscope._engine.preparation import note_idle_settings, prepare_repack
 from loadscope._engine.ram_guard import RamGuard
 from loadscope._engine.schedule import Surroundings, drive_readers, make_schedule
 from loadscope._engine.source import Source
 from loadscope._engine.time_split import split_time
 from loadscope._engine.verify import verify
 from loadscope._engine.watchdog import look_for_stalls
+from loadscope._probes.eviction import prepare_cache
 from loadscope._probes.machine import describe_machine
 from loadscope._probes.monitor import Monitor
 from loadscope._probes.process import read_own_memory
@@ -35,17 +44,17 @@ HOLD_S = 0.3
 _TICK_S = 0.025
 _WIND_DOWN_S = 0.5  # what a stopped load gets to free its memory, before the process just ends
 _MAX_VERIFIERS = 8
+_SHARE_THAT_IS_CACHED = 0.9
 _DISK_SHARE_THAT_COUNTS = 0.01
 
 
 def run_job(job: Job, context: Context) -> None:
     script = _Script(job, context)
     conductor = script.crew.start("conductor", None, script.conduct)
-    while conductor.is_alive():
+    while conductor.is_alive() and not context.stopping.is_set():
         conductor.join(_TICK_S)
         script.supervise()
-        if context.stopped_s is not None and context.now_s() > context.stopped_s + _WIND_DOWN_S:
-            break
+    conductor.join(_WIND_DOWN_S)
     script.report()
 
 
@@ -56,7 +65,7 @@ class _Script:
         self.crew = Crew(context)
         self._ledger = Ledger(context)
         self._lock = threading.Lock()  # over the ledger's flush and the report
-        self._guard: RamGuard | None = None  # set while the load runs
+        self._loading = False
         self._seconds: float | None = None
         self._peak_rss_bytes: int | None = None
         self._verified: bool | None = None
@@ -64,18 +73,21 @@ class _Script:
 
     def conduct(self, worker: Worker) -> None:
         job, context = self._job, self._context
+        worker.begin(Activity.GPU, "the driver's queries")
         machine = describe_machine(job.plan.devices, job.shards[0].path)
+        worker.begin(Activity.IDLE)
         context.emit(machine)
         around = Surroundings(
             usable_cores(),
             machine.drive.kind if machine.drive else DriveKind.UNKNOWN,
-            prepare_cache(job, context),
+            self._prepare_cache(),
             os.environ,
         )
         prepare_repack(job.plan, context)
-        guard = RamGuard(_usable_ram_bytes(machine), enabled=job.settings.ram_guard)
+        note_idle_settings(job.settings, context)
+        context.guard = RamGuard(_usable_ram_bytes(machine), enabled=job.settings.ram_guard)
         schedule = make_schedule(job.plan, job.settings, around)
-        pipeline = Pipeline(job.plan, schedule, context, self._ledger, guard)
+        pipeline = Pipeline(job.plan, schedule, context, self._ledger)
         with ExitStack() as handles:
             worker.begin(Activity.GPU, "vkCreateInstance")
             gpus = handles.enter_context(Gpus(job.plan.devices))
@@ -84,7 +96,7 @@ class _Script:
             handles.callback(gpus.close_devices)
             self._pause(BASELINE_S)
             try:
-                self._load_and_hold(pipeline, gpus, guard, around, handles, worker)
+                self._load_and_hold(pipeline, gpus, around, handles, worker)
             except StoppedError:
                 pass
             except Exception as error:
@@ -101,9 +113,10 @@ class _Script:
             with self._lock:
                 self._ledger.flush()
         look_for_stalls(self.crew.workers, self._context)
-        if guard := self._guard:
+        if self._loading:
+            landed_bytes = self._ledger.total_bytes + self._ledger.unflushed_bytes
             try:
-                guard.look_ahead(self._job.plan.tensor_bytes - self._ledger.total_bytes)
+                self._context.guard.look_ahead(self._job.plan.tensor_bytes - landed_bytes)
             except CallError as error:
                 chunk = self._ledger.in_flight
                 tensor = chunk.tensor_name if chunk else None
@@ -136,6 +149,15 @@ class _Script:
             )
         )
 
+    def _prepare_cache(self) -> bool:
+        """Returns whether the model is known to be cached."""
+        paths, share = [shard.path for shard in self._job.shards], None
+        for record in prepare_cache(paths, cold=self._job.settings.cold):
+            self._context.emit(record)
+            if isinstance(record, CacheState):
+                share = record.cached_share
+        return (share or 0) > _SHARE_THAT_IS_CACHED
+
     def _start_monitor(self, gpus: Gpus, handles: ExitStack) -> None:
         context, pids = self._context, (os.getpid(),)
         monitor = Monitor(
@@ -145,7 +167,7 @@ class _Script:
             pids=lambda: pids,
             heaps=gpus.heap_readers(),
         )
-        context.restart_clock()
+        context.start_clock()
         context.enter(Phase.BASELINE)
         if self._job.settings.monitor:
             handles.enter_context(monitor)
@@ -154,14 +176,13 @@ class _Script:
         self,
         pipeline: Pipeline,
         gpus: Gpus,
-        guard: RamGuard,
         around: Surroundings,
         handles: ExitStack,
         worker: Worker,
     ) -> None:
         job, context = self._job, self._context
         disk_before_bytes = read_own_memory().disk_read_bytes
-        self._guard = guard
+        self._loading = True
         context.enter(Phase.OPEN)
         source = handles.enter_context(
             Source(job.shards, job.settings.placement.load_mode, context)
@@ -169,10 +190,10 @@ class _Script:
         context.emit(ModeUsed(context.stamp_s(), source.mode))
         handles.enter_context(pipeline).load(source, gpus, self.crew, worker)
         context.enter(Phase.HOLD)
-        self._guard = None
+        self._loading = False
         source.check_unchanged()
         self._close_the_books(pipeline, disk_before_bytes, worker)
-        pipeline.tidy(source)
+        pipeline.tidy(source, worker)
         self._pause(HOLD_S)
         if job.settings.verify:
             context.enter(Phase.VERIFY)
@@ -208,7 +229,9 @@ class _Script:
             self._context.emit(Ceiling(None, None, "the model is on a RAM disk"))
         else:
             self._context.emit(
-                measure_drive(self._job.shards, drive_readers(around.drive), self.crew)
+                measure_drive(
+                    self._job.shards, drive_readers(around.drive), self.crew, self._context.guard
+                )
             )
 
     def _pause(self, seconds: float) -> None:

@@ -4,9 +4,10 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Self
 
-from loadscope._base.units import round_up
-from loadscope._capture.records import Use
+from loadscope._base.units import format_bytes, round_up
+from loadscope._capture.records import FailureKind, Use
 from loadscope._engine.crew import Activity, Worker
+from loadscope._engine.failures import CallError
 from loadscope._engine.host_memory import ram_class_of
 from loadscope._engine.memory_types import staging_types
 from loadscope._engine.source import DIRECT_ALIGNMENT_BYTES, READ_SLACK_BYTES
@@ -39,6 +40,10 @@ class Staging:
         stride_bytes = round_up(slot_bytes + READ_SLACK_BYTES, DIRECT_ALIGNMENT_BYTES)
         size_bytes = count * stride_bytes + DIRECT_ALIGNMENT_BYTES
         worker.begin(Activity.ALLOCATING, "vkAllocateMemory")
+        if size_bytes > device.facts.limits.max_buffer_bytes:
+            error = f"{format_bytes(size_bytes)} of staging is more than one buffer can hold"
+            way_out = "Use fewer readers or smaller chunks."
+            raise CallError(FailureKind.OTHER, "vkCreateBuffer", error, way_out)
         with ExitStack() as handles:
             candidates = staging_types(device.facts, size_bytes)
             allocation = device.allocate(size_bytes, candidates, mapped=True)

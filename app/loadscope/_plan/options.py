@@ -3,6 +3,12 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from loadscope._base.units import KIB, MIB
+
+MAX_READERS = 64
+MIN_CHUNK_BYTES = 4 * KIB
+MAX_CHUNK_BYTES = 256 * MIB
+
 
 class LoadMode(StrEnum):
     MMAP = "mmap"

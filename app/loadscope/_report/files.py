@@ -3,9 +3,9 @@
 import tempfile
 from pathlib import Path
 
+from loadscope._base.atomic import replacing
 from loadscope._base.errors import InputError
 from loadscope._capture.reader import looks_like_run
-from loadscope._model.atomic import replacing
 
 _ELSEWHERE = "Choose another place."
 

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
+from loadscope._base.children import describe_exit
 from loadscope._capture.cards import layout_of, model_card, new_header
 from loadscope._capture.records import Note, Outcome, Record, Status
 from loadscope._capture.run import Run
@@ -13,6 +14,7 @@ from loadscope._engine.job import Job
 from loadscope._model.model import Model
 from loadscope._plan.options import LoadSettings
 from loadscope._plan.plan import Plan
+from loadscope._probes.oom_killer import OomKiller
 from loadscope._session.engine_process import EngineProcess
 from loadscope._session.post_mortem import could_not_start, explain_death, outcome_so_far
 
@@ -45,6 +47,7 @@ class LoadSession:
         ]
         run = Run(opening)
         yield from run.records
+        oom_killer = OomKiller()
         try:
             engine = EngineProcess(Job(self._model.shards, self._plan, self._settings))
         except OSError as error:
@@ -56,9 +59,16 @@ class LoadSession:
                 run.add(record)
                 yield record
             if run.latest(Outcome):
-                return
-            if self._cancelled.is_set():
+                if not self._cancelled.is_set() and (exit_code := engine.exit_code()):
+                    text = f"After the load, the loader died ({describe_exit(exit_code)})."
+                    yield Note(run.end_s, text, warning=True)
+            elif self._cancelled.is_set():
                 yield outcome_so_far(run, Status.CANCELLED, None)
             else:
-                failure = explain_death(run, engine.exit_code(), self._model.shards)
+                failure = explain_death(
+                    run,
+                    engine.exit_code(),
+                    self._model.shards,
+                    oom_killer_ran=oom_killer.has_just_struck(),
+                )
                 yield outcome_so_far(run, Status.FAILED, failure)

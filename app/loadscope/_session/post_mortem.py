@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from loadscope._base.children import describe_exit
-from loadscope._base.units import MIB, format_bytes
+from loadscope._base.units import format_bytes
 from loadscope._capture.readings import Sample
 from loadscope._capture.records import (
     Failure,
@@ -18,11 +18,12 @@ from loadscope._capture.records import (
 from loadscope._capture.run import Run
 from loadscope._model.model import Shard
 
-_NEARLY_NO_RAM_BYTES = 512 * MIB
 _UNREADABLE_MAPPING = ("SIGBUS", "exception 0xC0000006")
 
 
 def outcome_so_far(run: Run, status: Status, failure: Failure | None) -> Outcome:
+    if run.header.settings and not run.header.settings.monitor:  # it recorded no progress
+        return Outcome(run.end_s, status, failure)
     start_s, end_s = run.start_of(Phase.OPEN), run.start_of(Phase.HOLD) or run.end_s
     landed_bytes = {each.buffer: each.total_bytes[-1] for each in run.all(Landed)}
     peaks_bytes = (sample.host.peak_rss_bytes for sample in run.all(Sample))
@@ -41,30 +42,25 @@ def could_not_start(error: OSError) -> Failure:
     return Failure(FailureKind.OTHER, cause, "Close other programs, or install Loadscope again.")
 
 
-def explain_death(run: Run, exit_code: int | None, shards: Sequence[Shard]) -> Failure:
+def explain_death(
+    run: Run, exit_code: int | None, shards: Sequence[Shard], *, oom_killer_ran: bool
+) -> Failure:
     ending = "no exit code" if exit_code is None else describe_exit(exit_code)
     device, tensor = _last_whereabouts(run)
     place = (f" on {device}" if device else "") + (f" near {tensor}" if tensor else "")
-    sample = run.latest(Sample)
-    available_bytes = sample.host.available_bytes if sample else None
+    if run.start_of(Phase.HOLD) is not None:
+        device, tensor, place = None, None, " after the last byte had landed"
     call = None
     if ending in _UNREADABLE_MAPPING:
         kind, call = FailureKind.READ, "a read of the mapped file"
         cause = f"The mapped model could not be read{place} ({ending}{_shrinkage(shards)})."
         way_out = "Check the drive and that nothing is changing the file, then open it again."
-    elif (
-        ending == "SIGKILL"
-        and available_bytes is not None
-        and available_bytes < _NEARLY_NO_RAM_BYTES
-    ):
+    elif ending == "SIGKILL" and oom_killer_ran:
         kind = FailureKind.OOM_KILLED
-        cause = (
-            f"The loader was killed{place} ({ending}) with {format_bytes(available_bytes)} of RAM "
-            "available, probably by the kernel's out-of-memory killer."
-        )
+        cause = f"The kernel's out-of-memory killer ended the loader{place} ({ending})."
         way_out = "Close other programs, put more layers on a GPU, or load with mmap."
     elif ending in ("SIGKILL", "SIGTERM"):
-        kind, cause = FailureKind.CRASH, f"The loader was killed from outside{place} ({ending})."
+        kind, cause = FailureKind.CRASH, f"The loader was killed{place} ({ending})."
         way_out = "If you did not end it, look in the system log for what did."
     else:
         kind, cause = FailureKind.CRASH, f"The loader crashed{place} ({ending})."

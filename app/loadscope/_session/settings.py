@@ -11,17 +11,16 @@ from pathlib import Path
 
 import msgspec
 
+from loadscope._base.atomic import replacing
 from loadscope._base.errors import InputError
 from loadscope._base.folders import data_folder
-from loadscope._base.units import KIB, MIB
-from loadscope._model.atomic import replacing
+from loadscope._base.units import MIB
 from loadscope._plan.flags import MAX_MOE_LAYERS
 from loadscope._plan.kv_cache import DEFAULT_CONTEXT_TOKENS
-from loadscope._plan.options import LoadSettings
+from loadscope._plan.options import MAX_CHUNK_BYTES, MAX_READERS, MIN_CHUNK_BYTES, LoadSettings
 
 SETTINGS_VERSION = 1
 MAX_CONTEXT_TOKENS = 1 << 24
-MAX_READERS = 64
 
 _MAX_FILE_BYTES = MIB
 
@@ -133,7 +132,7 @@ def _checked(settings: Settings) -> Settings:
     for name, value, lowest, highest in (
         ("context_tokens", settings.context_tokens, 0, MAX_CONTEXT_TOKENS),
         ("readers", load.readers, 1, MAX_READERS),
-        ("chunk_bytes", load.chunk_bytes, 4 * KIB, 256 * MIB),
+        ("chunk_bytes", load.chunk_bytes, MIN_CHUNK_BYTES, MAX_CHUNK_BYTES),
         ("gpu_layers", placement.gpu_layers, 0, math.inf),
         ("n_cpu_moe", placement.n_cpu_moe, 0, MAX_MOE_LAYERS),
         *(("tensor_split", share, 0, math.inf) for share in placement.tensor_split),

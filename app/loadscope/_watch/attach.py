@@ -13,7 +13,8 @@ from loadscope._capture.records import Note, Outcome, Phase, PhaseStart, Record,
 from loadscope._capture.watching import Program, WatchMode
 from loadscope._plan.device import Device
 from loadscope._plan.options import Loader
-from loadscope._watch.exits import OOM_KILL, OomKiller
+from loadscope._probes.oom_killer import OomKiller
+from loadscope._watch.exits import OOM_KILL
 from loadscope._watch.family import Family
 from loadscope._watch.feeds import POLL_S, Feed, FileFeed, LogFile, Silence, standard_input
 from loadscope._watch.log.times import Moment, arrival

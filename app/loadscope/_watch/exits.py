@@ -2,11 +2,9 @@
 
 import signal
 import sys
-import time
 
 from loadscope._base.children import describe_exit
 from loadscope._capture.records import Failure, FailureKind
-from loadscope._probes.linux.files import kernel_path, number_after
 from loadscope._watch.log.errors import LESS_IN_RAM, REPORT_THE_CRASH
 
 _SIGKILL = 9
@@ -14,7 +12,6 @@ _SHELL_SIGNAL_BASE = 128  # a wrapper script passes its child's signal on as thi
 _ASKED_TO_STOP = {-signal.SIGINT, -signal.SIGTERM, 130, 143, 0xC000013A}
 _FIRST_WINDOWS_EXCEPTION = 0xC0000000
 _WINDOWS_MISSING_DLL = 0xC0000135
-_DYING_S = 15.0  # how long a large process may take to give its memory back
 
 OOM_KILL = Failure(
     FailureKind.OOM_KILLED,
@@ -22,29 +19,6 @@ OOM_KILL = Failure(
     LESS_IN_RAM,
     error="SIGKILL",
 )
-
-
-class OomKiller:
-    """Linux counts its kills for anyone to read; only its log names the victim."""
-
-    def __init__(self) -> None:
-        self._count = _oom_kill_count()
-        self._struck_s: float | None = None
-
-    def look(self) -> None:
-        if (count := _oom_kill_count()) != self._count:
-            self._count, self._struck_s = count, time.monotonic()
-
-    def has_just_struck(self) -> bool:
-        self.look()
-        return self._struck_s is not None and time.monotonic() - self._struck_s < _DYING_S
-
-
-def _oom_kill_count() -> int | None:
-    try:
-        return number_after(b"oom_kill ", kernel_path("proc", "vmstat").read_bytes())
-    except OSError:
-        return None
 
 
 def was_asked_to_stop(exit_code: int | None) -> bool:

@@ -1,6 +1,6 @@
 """Starts a program, and records its load."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -8,16 +8,16 @@ from msgspec.structs import replace
 
 from loadscope._base.errors import InputError
 from loadscope._capture.cards import new_header
-from loadscope._capture.records import Failure, FailureKind, Note, Phase, PhaseStart, Record, Topic
+from loadscope._capture.records import Failure, FailureKind, Note, Phase, PhaseStart, Record
 from loadscope._capture.watching import Program, WatchMode
-from loadscope._model.eviction import evict
 from loadscope._model.model import Model
 from loadscope._plan.device import Device
 from loadscope._plan.options import Loader, LoadSettings
-from loadscope._probes.file_cache import measure_cache
+from loadscope._probes.eviction import prepare_cache
+from loadscope._probes.oom_killer import OomKiller
 from loadscope._watch.child import Child
 from loadscope._watch.command import Launch, settings_launch
-from loadscope._watch.exits import OomKiller, diagnose_exit, was_asked_to_stop
+from loadscope._watch.exits import diagnose_exit, was_asked_to_stop
 from loadscope._watch.feeds import PipeFeed
 from loadscope._watch.observer import FROM_OUTSIDE, Observer, ggml_variables
 from loadscope._watch.reading import Ending, Reading
@@ -58,7 +58,9 @@ class LaunchSession(WatchSession):
         with Child() as child:
             yield from observer.introduce(launch.model_path, ggml_variables(launch.environment()))
             if observer.model:
-                yield from self._prepare_cache(observer.model)
+                yield from prepare_cache(
+                    [shard.path for shard in observer.model.shards], cold=self.launch.cold
+                )
             self._start_clock()
             yield Note(0.0, FROM_OUTSIDE)
             if is_only_a_client(launch.command):
@@ -68,16 +70,6 @@ class LaunchSession(WatchSession):
         observer.count_peak(child.peak_rss_bytes)
         yield from observer.take_samples()
         yield from observer.enrich(reading.conclude(self._clock(), ending, failure))
-
-    def _prepare_cache(self, model: Model) -> Iterator[Record]:
-        paths = [shard.path for shard in model.shards]
-        for path in paths if self.launch.cold else ():
-            try:
-                evict(path)
-            except OSError as error:
-                text = f"{path.name} could not be evicted from the cache: {error.strerror}."
-                yield Note(0.0, text, Topic.EVICTION, warning=True)
-        yield measure_cache(paths)
 
     def _run(
         self, child: Child, reading: Reading, observer: Observer

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from loadscope._engine.memory_types import Candidate
+from loadscope._engine.memory_types import Candidate, heap_bytes
 from loadscope._engine.vk.api import Handle, VulkanError, api
 from loadscope._engine.vk.physical import PhysicalDevice, QueueFamily
 from loadscope._plan.device import Device
@@ -33,7 +33,16 @@ class Allocation:
 class LogicalDevice:
     """Safe to use from any thread."""
 
-    def __init__(self, physical: PhysicalDevice, facts: Device, *, transfer_queue: bool) -> None:
+    def __init__(
+        self,
+        physical: PhysicalDevice,
+        facts: Device,
+        *,
+        transfer_queue: bool,
+        admit: Callable[[int], None] = lambda _: None,
+    ) -> None:
+        """`admit` hears the size of each allocation that takes system RAM, and may raise."""
+        self._admit = admit
         family = (transfer_queue and physical.transfer_family) or physical.compute_family
         assert family, "only usable devices are listed"
         self.facts = facts
@@ -65,13 +74,20 @@ class LogicalDevice:
     ) -> Allocation:
         """Take the first candidate with room. `mapped` maps it, if it is host-visible."""
         vk = api()
+        if size_bytes > self.facts.limits.max_buffer_bytes:
+            raise VulkanError("vkCreateBuffer", "VK_ERROR_OUT_OF_DEVICE_MEMORY")
         info = vk.struct("VkBufferCreateInfo", size=size_bytes, usage=_TRANSFER_AND_STORAGE_USAGE)
         with ExitStack() as undo:
             buffer = vk.create("vkCreateBuffer", "VkBuffer", self.handle, info)
             undo.callback(vk.lib.vkDestroyBuffer, self.handle, buffer, vk.ffi.NULL)
             needs = vk.ffi.new("VkMemoryRequirements *")
             vk.lib.vkGetBufferMemoryRequirements(self.handle, buffer, needs)
-            allowed = [each for each in candidates if needs.memoryTypeBits >> each.index & 1]
+            allowed = [
+                each
+                for each in candidates
+                if needs.memoryTypeBits >> each.index & 1
+                and needs.size <= heap_bytes(self.facts, each.index)
+            ]
             candidate, memory, address = _first_with_room(
                 allowed, lambda each: self._memory(needs.size, each, mapped)
             )
@@ -87,6 +103,11 @@ class LogicalDevice:
 
     def _memory(self, size_bytes: int, candidate: Candidate, mapped: bool) -> "_Memory":
         vk = api()
+        # With two heaps, an integrated GPU's own is a carve-out that the system never had.
+        if candidate.in_system_memory or (
+            self.facts.shares_host_memory and not self.facts.heaps[1:]
+        ):
+            self._admit(size_bytes)
         info = vk.struct(
             "VkMemoryAllocateInfo", allocationSize=size_bytes, memoryTypeIndex=candidate.index
         )

@@ -17,8 +17,8 @@ from loadscope._gui.widgets.icons import icon
 from loadscope._gui.widgets.labels import Label, Tone, restyle, tooltip
 from loadscope._gui.widgets.layouts import STRETCH, column, lay_out, row
 from loadscope._plan.flags import MAX_MOE_LAYERS, parse_overrides, parse_tensor_split
-from loadscope._plan.options import Loader, LoadSettings, RepackOrder, Route, SplitMode
-from loadscope._session.settings import MAX_READERS, Settings
+from loadscope._plan.options import MAX_READERS, Loader, LoadSettings, RepackOrder, Route, SplitMode
+from loadscope._session.settings import Settings
 
 Field = Switch | Choice[Any] | Number | Text
 OnEdit = Callable[[Any], object]

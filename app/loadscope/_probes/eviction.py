@@ -1,9 +1,15 @@
-"""Takes one file out of the system's file cache, without admin rights and without changing it."""
+"""Takes a model out of the system's file cache, without admin rights and without changing it."""
 
 import os
 import sys
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+
+from loadscope._capture.records import CacheState, Note, Topic
+from loadscope._probes.file_cache import measure_cache
+
+_STILL_CACHED_SHARE = 0.05
 
 if sys.platform == "win32":
     import _winapi
@@ -40,3 +46,21 @@ else:
             with suppress(OSError):
                 os.fdatasync(file.fileno())
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def prepare_cache(paths: Sequence[Path], *, cold: bool) -> Iterator[Note | CacheState]:
+    """Evict the files if a cold load is wanted, and report how much of them is cached then."""
+    for path in paths if cold else ():
+        try:
+            evict(path)
+        except OSError as error:
+            text = f"{path.name} could not be evicted from the cache: {error.strerror}."
+            yield Note(0.0, text, Topic.EVICTION, warning=True)
+    state = measure_cache(paths)
+    yield state
+    if cold and (state.cached_share or 0) > _STILL_CACHED_SHARE:
+        text = (
+            f"{state.cached_share:.0%} of the model stayed in the file cache, so this load is not "
+            "cold. Close any program that has the model loaded; a RAM disk is never cold."
+        )
+        yield Note(0.0, text, Topic.EVICTION, warning=True)
