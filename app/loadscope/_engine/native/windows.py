@@ -120,10 +120,11 @@ class File:
         if not section:
             raise _last_error()
         try:
-            self._view = _kernel32.MapViewOfFile(section, _FILE_MAP_READ, 0, 0, size_bytes)
-            if not self._view:
+            view: int | None = _kernel32.MapViewOfFile(section, _FILE_MAP_READ, 0, 0, size_bytes)
+            if not view:
                 raise _last_error()
-            return self._view
+            self._view = view
+            return view
         finally:
             _kernel32.CloseHandle(section)  # the view keeps it alive
 
