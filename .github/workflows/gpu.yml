@@ -26,13 +26,15 @@ jobs:
     steps:
       - run: |
           apt-get update
-          apt-get install -y --no-install-recommends ca-certificates git libxext6 python3
+          apt-get install -y --no-install-recommends ca-certificates gcc git libc6-dev libxext6 python3
       - uses: actions/checkout@v5
+      - uses: mamba-org/setup-micromamba@v2
       - name: Check that Vulkan sees the GPU, since the tests skip without one
         run: python3 packaging/bootstrap.py run devices | grep NVIDIA
       - name: GPU tests
         run: python3 packaging/bootstrap.py test -m gpu --numprocesses=0
       - name: Benchmark
+        shell: bash
         run: |
-          .venv/bin/loadscope load
-          .venv/bin/loadscope compare ~/.local/share/Loadscope/*.gguf --loader both
+          .venv/bin/python -m tests.benchmarks.load "$RUNNER_TEMP/models" --sections warm monitor cold |
+            tee "$GITHUB_STEP_SUMMARY"

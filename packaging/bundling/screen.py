@@ -3,7 +3,7 @@
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -37,7 +37,19 @@ class Screen:
         return wait_for(f"a window titled {title_pattern}", lambda: self.windows(title_pattern))[0]
 
     def press(self, window: str, keys: str) -> None:
+        # With the pointer out of the way, no tooltip appears.
+        self._run("xdotool", "mousemove", "0", "0")
         self._run("xdotool", "windowfocus", window, "sleep", "0.3", "key", keys)
+
+    def close(self, window: str, keys: str) -> None:
+        """A window that has only just appeared may miss the first press."""
+
+        def is_gone() -> bool:
+            with suppress(SetupError):
+                self.press(window, keys)
+            return window not in self.windows(".")
+
+        wait_for("the window to close", is_gone)
 
     def photograph(self, picture: Path) -> int:
         """Save the whole screen, and return the number of colours on it."""

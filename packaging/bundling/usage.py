@@ -113,8 +113,7 @@ class User:
         say(f"Look at {picture}")
 
     def quit(self, window: str) -> None:
-        self.screen.press(window, "ctrl+q")
-        wait_for("the window to close", lambda: not self.screen.windows(WINDOW_TITLE))
+        self.screen.close(window, "ctrl+q")
 
     def history(self) -> list[Path]:
         return sorted(self.local(self.data / "runs").glob("*.loadscope"))

@@ -171,8 +171,7 @@ def _fail_to_start(wine: Wine, folder: PureWindowsPath, fault: str, clue: str) -
     dialog = wine.screen.wait_for_window("^Loadscope has stopped$")
     wine.screen.photograph(SCREENSHOTS / "windows-failure.png")
     expect(clue in log.read_text(errors="replace"), f"when {fault}, a dialog and a log say so")
-    wine.screen.press(dialog, "Return")
-    wait_for("the dialog to close", lambda: not wine.screen.windows("."))
+    wine.screen.close(dialog, "Return")
 
 
 def _files(wine: Wine) -> set[Path]:
