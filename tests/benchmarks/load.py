@@ -68,6 +68,18 @@ class Benchmark:
         drive = [run.ceilings["drive"] for each in ours for run in results[each]]
         print(f"\nDrive ceiling: {spread(drive, GB, 2)} GB/s")
 
+    def link(self):
+        """The data phase at its fastest, each run against the ceiling measured right after it."""
+        read_through(self.model)
+        staged = Ours(mode="none", vidmem=False, flags=("--ceilings",))
+        runs = self.interleave([staged], lambda each: each.load(self.model))[staged]
+        print_row("Data phase GB/s", "Link ceiling GB/s", "Share %", heading=True)
+        print_row(
+            spread([run.data_bytes_per_s for run in runs], GB, 1),
+            spread([run.ceilings["link"] for run in runs], GB, 1),
+            spread([run.data_bytes_per_s / run.ceilings["link"] for run in runs], 0.01, 0),
+        )
+
     def monitor(self):
         read_through(self.model)
         print_row("Mode", "Vidmem", "Monitored s", "Unmonitored s", "Cost %", heading=True)
@@ -140,7 +152,7 @@ def print_results(results):
 
 
 def main():
-    sections = "warm", "monitor", "cold", "scale"
+    sections = "warm", "link", "monitor", "cold", "scale"
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for the models, on the drive to be measured")
     parser.add_argument("--model", choices=SHAPES, default="8-gib")

@@ -4,6 +4,7 @@ import json
 
 import msgspec
 
+from loadscope._capture.base import Line
 from loadscope._capture.records import Record
 
 _encoder = msgspec.json.Encoder()
@@ -14,7 +15,7 @@ class DamagedLineError(ValueError):
     pass
 
 
-def encode(record: Record) -> bytes:
+def encode(record: Line) -> bytes:
     try:
         return _encoder.encode(record) + b"\n"
     except UnicodeEncodeError:

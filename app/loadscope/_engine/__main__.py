@@ -7,7 +7,7 @@ import sys
 
 from loadscope._engine.channel import RecordChannel, listen_for_cancel, take_standard_output
 from loadscope._engine.context import Context
-from loadscope._engine.job import Job
+from loadscope._engine.messages import Job
 from loadscope._engine.native import system
 from loadscope._engine.script import run_job
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Self
 
 from loadscope._capture.codec import encode
-from loadscope._capture.records import Record
+from loadscope._engine.messages import Message
 from loadscope._engine.native import system
 
 _FLUSH_INTERVAL_S = 0.025
@@ -26,8 +26,8 @@ class RecordChannel:
 
     def __init__(self, descriptor: int) -> None:
         self._pipe = os.fdopen(descriptor, "wb")
-        self._waiting: deque[Record] = deque()
-        self.emit: Callable[[Record], None] = self._waiting.append
+        self._waiting: deque[Message] = deque()
+        self.emit: Callable[[Message], None] = self._waiting.append
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._write, name="records", daemon=True)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from loadscope._base.units import KIB
+from loadscope._engine.messages import Piece
 from loadscope._engine.schedule import Order, Style
 from loadscope._engine.vk.copier import Region
 from loadscope._model.model import Tensor
@@ -51,6 +52,7 @@ class Chunk:
     payload_bytes: int = 0  # without
     regions: list[Region] = field(default_factory=list)  # sources count from the stretch's start
     spots: list[Spot] = field(default_factory=list)
+    pieces: list[Piece] = field(default_factory=list)  # one for each spot
 
     @property
     def tensor_name(self) -> str:
@@ -69,6 +71,7 @@ class Chunk:
         self.size_bytes = source + size_bytes
         self.payload_bytes += size_bytes
         self.spots.append(spot)
+        self.pieces.append((spot.number, size_bytes))
 
 
 @dataclass(frozen=True, slots=True)

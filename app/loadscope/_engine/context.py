@@ -12,10 +12,10 @@ from loadscope._capture.records import (
     Phase,
     PhaseStart,
     RamClass,
-    Record,
     Topic,
     Use,
 )
+from loadscope._engine.messages import Message
 from loadscope._engine.ram_guard import RamGuard
 
 _PHASE_ORDER = list(Phase)
@@ -26,7 +26,7 @@ class StoppedError(Exception):
 
 
 class Context:
-    def __init__(self, emit: Callable[[Record], None]) -> None:
+    def __init__(self, emit: Callable[[Message], None]) -> None:
         self.emit = emit
         self.stopping = threading.Event()
         self.failure: Failure | None = None

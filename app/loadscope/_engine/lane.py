@@ -41,8 +41,7 @@ class Lane:
         self._route_is_chosen = threading.Event()
         self._writes_directly = True
         self._ledger = ledger
-        self._on_landed = partial(ledger.landed, buffer.name)
-        self._ring = Ring(self._on_landed)
+        self._ring = Ring(ledger.landed)
         self._scratches = ExitStack()
         self._adopt(style)
 
@@ -73,7 +72,6 @@ class Lane:
         self.style = style
         self.chunks = cut(self.arrangement.spots, style.chunk_bytes, coalesce=style.coalesce)
         self._queue: Iterator[Chunk] = iter(self.chunks)  # shared; the GIL makes `next` atomic
-        self._ledger.expect(self.chunks)
 
     def _read(self, source: Source, starts_upload: bool, worker: Worker) -> None:
         context, destination = worker.context, self.destination
@@ -81,7 +79,7 @@ class Lane:
         if self.device_name:
             worker.wait_for(self._route_is_chosen)
         scratch = self._scratches.enter_context(Scratch(context))
-        reader = Reader(source, self.style, scratch, worker, self._on_landed)
+        reader = Reader(source, self.style, scratch, worker, self._ledger.landed)
         if starts_upload:
             context.enter(Phase.UPLOAD)
         worker.restart_stopwatch()

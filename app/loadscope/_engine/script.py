@@ -23,8 +23,8 @@ from loadscope._engine.context import Context, StoppedError
 from loadscope._engine.crew import Activity, Crew, Worker
 from loadscope._engine.failures import CallError, failure_from
 from loadscope._engine.gpus import Gpus
-from loadscope._engine.job import Job
 from loadscope._engine.ledger import Ledger
+from loadscope._engine.messages import Job
 from loadscope._engine.pipeline import Pipeline
 from loadscope._engine.preparation import note_idle_settings, prepare_repack
 from loadscope._engine.ram_guard import RamGuard
@@ -114,9 +114,10 @@ class _Script:
                 self._ledger.flush()
         look_for_stalls(self.crew.workers, self._context)
         if self._loading:
-            landed_bytes = self._ledger.total_bytes + self._ledger.unflushed_bytes
             try:
-                self._context.guard.look_ahead(self._job.plan.tensor_bytes - landed_bytes)
+                self._context.guard.look_ahead(
+                    self._job.plan.tensor_bytes - self._ledger.total_bytes()
+                )
             except CallError as error:
                 chunk = self._ledger.in_flight
                 tensor = chunk.tensor_name if chunk else None
@@ -143,7 +144,7 @@ class _Script:
                 status,
                 failure,
                 seconds,
-                self._ledger.total_bytes,
+                self._ledger.total_bytes(),
                 self._peak_rss_bytes or read_own_memory().peak_rss_bytes,
                 False if mismatch else self._verified,
             )

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import IO, Self
 
+import msgspec
+
 from loadscope._base.children import NO_CONSOLE_WINDOW, module_command
-from loadscope._capture.codec import DamagedLineError, decode
-from loadscope._capture.records import Record
-from loadscope._engine.job import Job
+from loadscope._engine.messages import Job, Message
 
 _POLL_S = 0.02
 _KILL_AFTER_S = 0.7  # from a cancel
@@ -20,13 +20,15 @@ _ABANDON_AFTER_S = 0.2  # from a kill: a process stuck in the kernel may outlast
 _MAX_PRINTED_LINES = 2000
 _MAX_LINE_BYTES = 4096
 
+_decoder: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
+
 
 class EngineProcess:
     """Raises OSError if it cannot start. It ends by itself if this process dies."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._output: queue.SimpleQueue[Record | str | None] = queue.SimpleQueue()
+        self._output: queue.SimpleQueue[Message | str | None] = queue.SimpleQueue()
         self._process = subprocess.Popen(
             module_command("loadscope._engine"),
             stdin=subprocess.PIPE,
@@ -54,8 +56,8 @@ class EngineProcess:
         for thread in self._threads:
             thread.join(_POLL_S)
 
-    def output(self, cancelled: threading.Event) -> Iterator[Record | str]:
-        """Records, and lines that the process printed, until it has ended."""
+    def output(self, cancelled: threading.Event) -> Iterator[Message | str]:
+        """Messages, and lines that the process printed, until it has ended."""
         open_pipes, cancelled_at_s = len(self._threads), None
         while open_pipes:
             if cancelled.is_set():
@@ -108,8 +110,8 @@ class EngineProcess:
         self._send(pickle.dumps(self._job))
         for line in pipe:
             self._started.set()
-            with suppress(DamagedLineError):  # half a line, from a crash
-                self._output.put(decode(line))
+            with suppress(msgspec.DecodeError):  # half a line, from a crash
+                self._output.put(_decoder.decode(line))
 
     def _read_printed(self, pipe: IO[bytes]) -> None:
         for count, line in enumerate(iter(lambda: pipe.readline(_MAX_LINE_BYTES), b"")):

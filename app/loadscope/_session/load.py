@@ -10,12 +10,13 @@ from loadscope._capture.records import Note, Outcome, Record, Status
 from loadscope._capture.run import Run
 from loadscope._capture.watching import LogLine
 from loadscope._capture.writer import new_run_path, saved
-from loadscope._engine.job import Job
+from loadscope._engine.messages import Job, Landings
 from loadscope._model.model import Model
 from loadscope._plan.options import LoadSettings
 from loadscope._plan.plan import Plan
 from loadscope._probes.oom_killer import OomKiller
 from loadscope._session.engine_process import EngineProcess
+from loadscope._session.landings import LandingBook
 from loadscope._session.post_mortem import could_not_start, explain_death, outcome_so_far
 
 
@@ -54,8 +55,7 @@ class LoadSession:
             yield outcome_so_far(run, Status.FAILED, could_not_start(error))
             return
         with engine:
-            for item in engine.output(self._cancelled):
-                record = LogLine(run.end_s, item) if isinstance(item, str) else item
+            for record in self._records_of(engine, run):
                 run.add(record)
                 yield record
             if run.latest(Outcome):
@@ -72,3 +72,11 @@ class LoadSession:
                     oom_killer_ran=oom_killer.has_just_struck(),
                 )
                 yield outcome_so_far(run, Status.FAILED, failure)
+
+    def _records_of(self, engine: EngineProcess, run: Run) -> Iterator[Record]:
+        book = LandingBook(run.layout)
+        for item in engine.output(self._cancelled):
+            if isinstance(item, Landings):
+                yield from book.records(item)
+            else:
+                yield LogLine(run.end_s, item) if isinstance(item, str) else item

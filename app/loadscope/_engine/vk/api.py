@@ -43,8 +43,7 @@ class Api:
 
     def struct(self, name: str, **fields: object) -> Handle:
         """A structure with its sType filled in, which keeps alive what it points at."""
-        constant = f"VK_STRUCTURE_TYPE_{_WORD_BREAK.sub('_', name[2:]).upper()}"
-        struct = self.ffi.new(f"{name} *", {"sType": getattr(self.lib, constant), **fields})
+        struct = self.ffi.new(f"{name} *", {"sType": getattr(self.lib, _type_of(name)), **fields})
         self._pointed_at[struct] = fields
         return struct
 
@@ -72,6 +71,11 @@ class Api:
 
     def text(self, characters: Handle) -> str:
         return str(self.ffi.string(characters).decode(errors="replace"))
+
+
+@cache
+def _type_of(struct_name: str) -> str:
+    return f"VK_STRUCTURE_TYPE_{_WORD_BREAK.sub('_', struct_name[2:]).upper()}"
 
 
 @cache
