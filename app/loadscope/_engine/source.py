@@ -62,7 +62,10 @@ class Source:
     def copy(self, shard: int, offset_bytes: int, size_bytes: int, address: int) -> None:
         """Bring exactly these bytes to any address, which direct I/O cannot."""
         if self.mode is LoadMode.MMAP:
-            ctypes.memmove(address, self._mappings[shard] + offset_bytes, size_bytes)
+            try:
+                ctypes.memmove(address, self._mappings[shard] + offset_bytes, size_bytes)
+            except OSError as error:  # Windows' counterpart of SIGBUS, as ctypes reports it
+                raise self._error("a read of the mapped file", shard, error) from error
         else:
             self.read(shard, offset_bytes, size_bytes, address)
 
