@@ -148,9 +148,10 @@ class Commands(QObject):
     def _watch(self) -> None:
         from loadscope._gui.dialogs.watch import WatchDialog
 
-        setup = self._bench.setup
-        dialog = WatchDialog(
-            self._window, setup.model, setup.settings, self._bench.hardware.devices
-        )
+        bench, setup = self._bench, self._bench.setup
+        dialog = WatchDialog(self._window, setup.model, setup.settings, bench.hardware.devices)
+        builds = bench.preferences.settings.llama_binaries
+        if known := bench.history.last_launched or next(iter(builds), None):
+            dialog.launch.suggest(known)
         dialog.accepted.connect(lambda: self._record(dialog.live_run()))
         dialog.open()

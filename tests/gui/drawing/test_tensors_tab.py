@@ -2,6 +2,7 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor
 
+from loadscope._capture.records import Layout, TensorCard
 from loadscope._capture.run import Run
 from loadscope._gui.tensors.tab import TensorsTab
 from loadscope._gui.tensors.table import Column
@@ -100,3 +101,9 @@ def test_a_click_on_the_map_lists_that_layer_and_points_at_its_time(tab, qtbot):
 def test_a_watched_run_says_why_it_lists_nothing(tab):
     tab.set_run(small_run(loader=Loader.WATCH))
     assert "cannot be seen from outside" in tab.caption.text()
+
+
+def test_a_name_that_its_column_cuts_is_whole_in_the_tooltip_and_stays_text(tab):
+    tensor = TensorCard("<b>a&b", "F32", (1,), 4, "Vulkan0", None)
+    tab.set_run(small_run(Layout(small_run().layout.buffers, (tensor,))))
+    assert "&lt;b&gt;a&amp;b" in tab.model.index(0, Column.NAME).data(Qt.ItemDataRole.ToolTipRole)

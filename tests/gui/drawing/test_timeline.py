@@ -5,6 +5,7 @@ from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtGui import QColor, QMouseEvent, QWheelEvent
 from PySide6.QtWidgets import QApplication
 
+from loadscope._analysis.graphs.series import RunSeries
 from loadscope._base.units import GIB
 from loadscope._capture.reader import read_run
 from loadscope._capture.readings import GpuReading, HostReading, Sample, Source
@@ -180,7 +181,7 @@ def test_a_highlight_is_drawn_and_brought_into_view(timeline):
 
 def test_a_slower_overlay_widens_the_view_and_joins_every_graph(timeline):
     timeline.set_run(Run(full_load(upload_s=1)))
-    timeline.set_overlays([("slow", Run(full_load(upload_s=5)))])
+    timeline.set_overlays([("slow", RunSeries(Run(full_load(upload_s=5))))])
     assert timeline.view[1] > UPLOAD_S + 5
     assert all(graph.by_label()["slow"][0].curve.known for graph in timeline.graphs)
     assert legend(timeline, 0)["slow"].colour == LIGHT.overlays[0]
@@ -234,7 +235,7 @@ ODD_RECORDS = st.one_of(
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @given(st.lists(ODD_RECORDS, max_size=12), st.sampled_from(Loader))
 def test_records_that_make_no_sense_still_draw(timeline, records, loader):
-    timeline.set_overlays([("other", small_run(*reversed(records)))])
+    timeline.set_overlays([("other", RunSeries(small_run(*reversed(records))))])
     timeline.set_run(small_run(*records, loader=loader))
     timeline.refresh()
     timeline.chart.pointed.emit(QPointF(500, 80))

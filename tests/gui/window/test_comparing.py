@@ -38,6 +38,7 @@ def test_the_modes_are_ranked_reported_and_overlaid(app):
     assert "no mmap" in app.dialog.text.toPlainText()
     app.press("Close")
     app.press("Show on the plots")
+    app.settle()
     assert len(app.bench.viewer.overlays) == 2
     assert {item.checkState(TICK) for item in app.stage.runs.table.rows()} == {
         Qt.CheckState.Checked
@@ -45,6 +46,11 @@ def test_the_modes_are_ranked_reported_and_overlaid(app):
 
     app.click(app.sidebar.compare)
     assert cells_of(app.dialog.table) == rows
+
+    app.press("Close")
+    app.type_into(app.sidebar.devices.layers, "1")
+    app.click(app.sidebar.compare)
+    assert not app.dialog.chart.isVisible(), "that result is of another placement"
 
 
 def test_loads_that_fail_are_rows(app, model):

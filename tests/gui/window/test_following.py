@@ -4,7 +4,15 @@ from queue import SimpleQueue
 
 import pytest
 
-from loadscope._capture.records import Landed, ModeUsed, Note, TensorProgress, Topic
+from loadscope._capture.records import (
+    Landed,
+    ModeUsed,
+    Note,
+    Phase,
+    PhaseStart,
+    TensorProgress,
+    Topic,
+)
 from loadscope._capture.writer import write_run
 from loadscope._gui.views.runs_tab import MODEL, RESULT
 from loadscope._plan.options import LoadMode
@@ -92,3 +100,8 @@ def test_a_bug_while_recording_keeps_what_was_measured(app, deal):
     assert app.bench.viewer.run.records == list(records)
     assert cells_of(app.stage.runs.table)[0][RESULT] == "Interrupted"
     assert app.sidebar.watch.isEnabled()
+
+
+def test_the_share_loaded_is_not_given_as_that_of_another_phase(app, deal):
+    deal(*first_half(), PhaseStart(11.0, Phase.ALLOCATE))
+    assert app.view.progress.step.text() == "Allocating"

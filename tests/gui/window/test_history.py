@@ -1,16 +1,23 @@
 """The Runs tab."""
 
+import threading
 import zipfile
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
+from PySide6.QtWidgets import QLabel
 
+from loadscope._analysis.graphs.series import RunSeries
 from loadscope._base.folders import runs_folder
+from loadscope._capture.records import Phase, PhaseStart, Status
+from loadscope._capture.watching import Program, WatchMode
 from loadscope._capture.writer import write_run
 from loadscope._gui.views.runs_tab import HOW, MODEL, RESULT, STARTED, TICK, TIME
-from loadscope._plan.options import LoadMode
+from loadscope._plan.options import Loader, LoadMode
+from loadscope._plan.shells import split_command
 from tests.support.runs import make_run
-from tests.support.window import cells_of
+from tests.support.window import cells_of, words_in
 
 
 def save(name, day, run, **header):
@@ -102,3 +109,57 @@ def test_a_run_that_another_copy_deleted_leaves_the_list(saved, app):
     app.bench.catch_up()
     app.settle()
     assert len(app.stage.runs.table.rows()) == 1
+
+
+def test_saved_runs_become_arrays_off_the_gui_thread(saved, app, monkeypatch):
+    threads, update = [], RunSeries.update
+
+    def noting_the_thread(series):
+        threads.append(threading.current_thread())
+        update(series)
+
+    monkeypatch.setattr(RunSeries, "update", noting_the_thread)
+    app.click_cell(app.stage.runs.table, 0, MODEL)
+    app.click_cell(app.stage.runs.table, 1, TICK)
+    app.drop(saved[0])
+    assert len(threads) == 3
+    assert threading.main_thread() not in threads
+
+
+def test_a_load_that_was_cut_short_has_no_load_time(app):
+    for extra, caption in (((), "Cancelled after"), ((PhaseStart(2.3, Phase.HOLD),), "Load time")):
+        app.drop(save(caption, 1, make_run(*extra, status=Status.CANCELLED)))
+        assert app.view.header.seconds.caption.text() == caption
+
+
+def test_no_figure_of_the_header_is_cut_at_any_width(app):
+    app.drop(Path(__file__).parents[2] / "analysis/recorded/h100-cold.loadscope.gz")
+    header = app.view.header
+    for width_px in (1366, 1100, 600):
+        app.window.resize(width_px, 700)
+        app.settle()
+        tiles = (header.seconds, header.rate, header.ram, header.vram, header.split)
+        shown = [each for tile in tiles for each in tile.findChildren(QLabel) if each.isVisible()]
+        assert [each.text() for each in shown if each.width() < each.sizeHint().width()] == []
+        assert "Disk wait" in words_in(header.split), "the largest part is always named"
+
+
+def test_watch_offers_the_last_command_of_our_own_history(app, tmp_path):
+    def launched(*command):
+        return make_run(Program(WatchMode.LAUNCH, command=command), loader=Loader.WATCH)
+
+    def offered():
+        app.actions.refresh.trigger()
+        app.settle()
+        app.click(app.sidebar.watch)
+        text = app.dialog.launch.command.toPlainText()
+        app.dialog.reject()
+        return text
+
+    save("from-settings", 1, launched("my-server", "-ngl", "99"))
+    assert offered() == "my-server"
+
+    save("typed", 2, launched("my-server", "-m", "a b.gguf"), settings=None)
+    write_run(launched("a-strangers").records, tmp_path / "received.loadscope")
+    app.drop(tmp_path / "received.loadscope")
+    assert split_command(offered()) == ["my-server", "-m", "a b.gguf"]

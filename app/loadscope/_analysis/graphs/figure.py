@@ -16,7 +16,13 @@ from loadscope._analysis.graphs.throughput import (
     throughput_graph,
 )
 from loadscope._analysis.graphs.traces import Graph, Ink, Look, Origin, Trace
-from loadscope._analysis.graphs.vram import driver_figure, spill_of, vram_devices, vram_graph
+from loadscope._analysis.graphs.vram import (
+    driver_figure,
+    filled_of,
+    spill_of,
+    vram_devices,
+    vram_graph,
+)
 from loadscope._base.units import MIB
 from loadscope._plan.plan import BufferKind
 
@@ -82,7 +88,7 @@ def _resident(series: RunSeries) -> tuple[Curve, Origin]:
 
 def _in_vram(series: RunSeries) -> tuple[Curve, Origin]:
     if not series.watched:
-        filled = series.landed(series.buffers(BufferKind.DEVICE)).held_until(series.run.end_s)
+        filled = total([filled_of(series, device) for device in vram_devices(series)])
         return filled, Origin("filled, all devices", "That run filled no device.")
     figures = [driver_figure(series, device)[0] for device in vram_devices(series)]
     known = total([figure for figure in figures if figure.known])

@@ -55,7 +55,8 @@ def host_ram_graph(series: RunSeries) -> Graph:
         )
         for device in series.holders(Use.STAGING)
     ]
-    pinned = _take_pinned(series, resident)
+    pinned = _take_driver_memory(series, resident, Use.PINNED)
+    spill = _take_driver_memory(series, resident, Use.SPILL)
     shared = _take_device_memory(series, resident)
     layers = [("Resident", resident.private, Ink.HOST, series.origin("rss_bytes"))]
     if resident.split:
@@ -63,7 +64,11 @@ def host_ram_graph(series: RunSeries) -> Graph:
             ("Private", resident.private, Ink.HOST, series.origin("private_bytes")),
             ("File-backed", resident.file, Ink.FILE_BACKED, series.origin("file_bytes")),
         ]
-    for label, parts, ink in (("Pinned", pinned, Ink.PINNED), ("Staging", staging, Ink.STAGING)):
+    for label, parts, ink in (
+        ("Pinned", pinned, Ink.PINNED),
+        ("Spill", spill, Ink.ALARM),
+        ("Staging", staging, Ink.STAGING),
+    ):
         if parts and resident.times_s.size:
             layers.append((label, np.sum(parts, axis=0), ink, OWN_COUNT))
     lines = _lines(series, resident.split, with_total=bool(shared))
@@ -72,13 +77,13 @@ def host_ram_graph(series: RunSeries) -> Graph:
     return Graph("Host RAM", Unit.BYTES, traces, note, peak_of(series))
 
 
-def _take_pinned(series: RunSeries, resident: _Resident) -> list[Floats]:
+def _take_driver_memory(series: RunSeries, resident: _Resident, use: Use) -> list[Floats]:
     """A driver's mapping may read as file-backed, which would pass for the model's file."""
     parts = []
-    for device in series.holders(Use.PINNED):
-        counted_as = series.counted_as(Use.PINNED, device) or series.counted_as(Use.STAGING, device)
+    for device in series.holders(use):
+        counted_as = series.counted_as(use, device) or series.counted_as(Use.STAGING, device)
         if counted_as and counted_as is not RamClass.PRIVATE:
-            held = series.held(Use.PINNED, device)
+            held = series.held(use, device)
             part = resident.take(held, counted_as)
             if counted_as is RamClass.FILE:
                 part += resident.take_run_up(held)

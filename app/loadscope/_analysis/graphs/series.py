@@ -33,6 +33,7 @@ _HOST_FIELDS = (
 _GPU_FIELDS = ("process_bytes", "process_shared_bytes", "used_bytes", "pcie_rx_bytes_per_s")
 _host_values = attrgetter(*_HOST_FIELDS)
 _gpu_values = attrgetter(*_GPU_FIELDS)
+_UNREAD = GpuReading()
 _SAMPLES_AT_ONCE = 1024  # bounds the temporaries when a long run is opened
 
 
@@ -55,12 +56,13 @@ class RunSeries:
 
     def update(self) -> None:
         samples = []
+        landed: dict[str, list[Landed]] = defaultdict(list)
         for record in self.run.records[self._read_count :]:
             match record:
                 case Sample():
                     samples.append(record)
-                case Landed():
-                    self._add_landed(record)
+                case Landed() if record.times_s:
+                    landed[record.buffer].append(record)
                 case Held():
                     self._add_held(record)
                 case Source():
@@ -68,6 +70,8 @@ class RunSeries:
         self._read_count = len(self.run.records)
         for first in range(0, len(samples), _SAMPLES_AT_ONCE):
             self._add_samples(samples[first : first + _SAMPLES_AT_ONCE])
+        for buffer, records in landed.items():
+            self._add_landed(buffer, records)
         self.spans.update()
 
     @property
@@ -128,7 +132,7 @@ class RunSeries:
                 [
                     (sample.t_s, *_gpu_values(reading), _heap_usage(reading, heaps))
                     for sample in samples
-                    for reading in (sample.gpus.get(device) or GpuReading(),)
+                    for reading in (sample.gpus.get(device, _UNREAD),)
                 ]
             )
 
@@ -138,15 +142,15 @@ class RunSeries:
         shared = card.device.shares_host_memory
         return [i for i, heap in enumerate(card.device.heaps) if heap.device_local or shared]
 
-    def _add_landed(self, record: Landed) -> None:
-        if not record.times_s:
-            return
-        if record.buffer not in self._landed:
-            self._landed[record.buffer] = GrowingTable()
-            if record.total_bytes[0]:
-                began_s = min(self.run.start_of(Phase.UPLOAD) or 0.0, record.times_s[0])
-                self._landed[record.buffer].extend([(began_s, 0)])
-        self._landed[record.buffer].extend(np.column_stack((record.times_s, record.total_bytes)))
+    def _add_landed(self, buffer: str, records: list[Landed]) -> None:
+        times_s = [t_s for record in records for t_s in record.times_s]
+        totals_bytes = [total for record in records for total in record.total_bytes]
+        if buffer not in self._landed:
+            self._landed[buffer] = GrowingTable()
+            if totals_bytes[0]:
+                began_s = min(self.run.start_of(Phase.UPLOAD) or 0.0, times_s[0])
+                self._landed[buffer].extend([(began_s, 0)])
+        self._landed[buffer].extend(np.array((times_s, totals_bytes), np.float64).T)
 
     def _add_held(self, record: Held) -> None:
         key = record.use, record.device

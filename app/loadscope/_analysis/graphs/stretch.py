@@ -10,6 +10,9 @@ from loadscope._plan.options import Loader
 
 Span = tuple[float, float]
 
+LOAD_TIME = "Load time"
+
+_LOADED = (Phase.HOLD, Phase.CONTEXT, Phase.WARM_UP, Phase.READY)
 _CHORES = (Phase.VERIFY, Phase.CEILINGS, Phase.UNLOAD)
 _AFTERMATH = (Phase.READY, Phase.HOLD, Phase.RESIDENT, *_CHORES)
 # What is shown before and after the load, in shares of its length.
@@ -83,6 +86,12 @@ def stretch_of(run: Run) -> Stretch:
         failed=run.status is Status.FAILED,
         open_ended=ended_s is None and not facts.outcome,
     )
+
+
+def time_caption(run: Run) -> str:
+    """What a run's time is the time of. One that ends badly may have loaded everything first."""
+    loaded = any(run.start_of(phase) is not None for phase in _LOADED)
+    return LOAD_TIME if loaded or run.status is Status.OK else f"{run.status.capitalize()} after"
 
 
 def _first_s(facts: Facts, bands: tuple[Band, ...]) -> float:

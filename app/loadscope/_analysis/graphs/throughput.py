@@ -1,5 +1,8 @@
 """The throughput graph: what landed where, what the drive gave, and the limits of both."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 from loadscope._analysis.graphs.curves import Curve, curve, level
@@ -89,17 +92,26 @@ def _averaged(origin: Origin, window_s: float) -> Origin:
 
 
 def _signs(series: RunSeries, view: Span) -> list[Trace]:
-    counters = [
-        ("Bytes read", "read_call_bytes", Look.SHADED, Ink.HOST),
-        ("Mapped pages touched", "file_bytes", Look.SHADED, Ink.FILE_BACKED),
-    ]
+    counted = partial(counter_trace, series, view)
+    pcie = _pcie(series)
+    touched = counted("Mapped pages touched", "file_bytes", Look.SHADED, Ink.FILE_BACKED)
+    # Mapping a cached file is many times as fast as the upload, which it would flatten.
+    if series.buffers(BufferKind.DEVICE) and any(trace.curve.known for trace in pcie):
+        touched = replace(touched, backdrop=True)
+    traces = [counted("Bytes read", "read_call_bytes", Look.SHADED, Ink.HOST), touched]
     if series.buffers(BufferKind.REMOTE):
-        counters += [
-            ("Network out (whole machine)", "network_sent_bytes", Look.LINE, Ink.STAGING),
-            ("Network in (whole machine)", "network_received_bytes", Look.DOTTED, Ink.STAGING),
+        traces += [
+            counted("Network out (whole machine)", "network_sent_bytes", Look.LINE, Ink.STAGING),
+            counted(
+                "Network in (whole machine)", "network_received_bytes", Look.DOTTED, Ink.STAGING
+            ),
         ]
+    return traces + pcie
+
+
+def _pcie(series: RunSeries) -> list[Trace]:
     field = "pcie_rx_bytes_per_s"
-    return [counter_trace(series, view, *counter) for counter in counters] + [
+    return [
         Trace(
             "PCIe traffic",
             series.gpu(device, field),

@@ -68,11 +68,12 @@ def _device_traces(series: RunSeries, device: str, view: Span) -> list[Trace]:
     else:
         allocated = _from_start(series, series.held(Use.WEIGHTS, device))
         traces = [
-            trace("Filled", (_filled(series, device), CHUNKS), Look.AREA),
+            trace("Filled", (filled_of(series, device), CHUNKS), Look.AREA),
             trace("Allocated", (allocated, OWN_COUNT), Look.LINE),
             trace("Driver's figure", driver, Look.DOTTED),
         ]
-    if not (card := series.card(device)):
+    # A software device allocates ordinary memory, so the size of its heap limits nothing.
+    if not (card := series.card(device)) or card.device.kind is DeviceKind.SOFTWARE:
         return traces
     if not card.device.shares_host_memory:
         label, others, others_origin = _others(series, device, driver[0])
@@ -96,7 +97,7 @@ def _from_start(series: RunSeries, amount: Curve) -> Curve:
     return whole.held_until(series.run.end_s)
 
 
-def _filled(series: RunSeries, device: str) -> Curve:
+def filled_of(series: RunSeries, device: str) -> Curve:
     """Never more than is allocated: spilled bytes lie elsewhere, and unloading frees all."""
     landed = series.landed(series.destinations()[device])
     held = series.held(Use.WEIGHTS, device)
@@ -153,4 +154,11 @@ def _logged(series: RunSeries, device: str) -> Curve:
         more_bytes = sum(each.size_bytes for each in context.buffers if each.name in names)
         t_s = max(context.t_s, points[-1][0])
         points += [(t_s, points[-1][1]), (t_s, weights_bytes + more_bytes)]
-    return curve(*zip(*points, strict=True)).held_until(run.end_s)
+    return curve(*zip(*points, strict=True)).held_until(_last_seen_s(series))
+
+
+def _last_seen_s(series: RunSeries) -> float:
+    """A program that has ended holds no buffers, though its log does not say so."""
+    resident = series.host("rss_bytes")
+    seen_s = resident.times_s[resident.values > 0]
+    return float(seen_s[-1]) if seen_s.size else series.run.end_s

@@ -1,12 +1,15 @@
 """Runs a comparison in a worker thread."""
 
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
 from loadscope._analysis.comparison import Comparison
+from loadscope._gui.controllers.setup import Prepared
 from loadscope._gui.controllers.tasks import Tasks
-from loadscope._model.model import Model
+from loadscope._plan.options import LoadMode, Placement
 from loadscope._session.compare import CompareProgress, CompareSession
 
 
@@ -22,17 +25,17 @@ class Comparer(QObject):
         self.comparison: Comparison | None = None
         self._tasks = tasks
         self._session: CompareSession | None = None
-        self._model: Model | None = None
+        self._subject: tuple[Path, Placement] | None = None
 
     @property
     def busy(self) -> bool:
         return self._session is not None
 
-    def is_about(self, model: Model) -> bool:
-        return self._model is not None and self._model.path == model.path
+    def is_about(self, prepared: Prepared) -> bool:
+        return self._subject == _subject_of(prepared)
 
-    def start(self, session: CompareSession, model: Model) -> None:
-        self._session, self._model = session, model
+    def start(self, session: CompareSession, prepared: Prepared) -> None:
+        self._session, self._subject = session, _subject_of(prepared)
         self.progress = self.comparison = None
         self._tasks.start(lambda: self._compare(session), self._finish, self._fail)
         self.changed.emit()
@@ -58,3 +61,8 @@ class Comparer(QObject):
     def _fail(self, error: Exception) -> None:
         self._finish(self.comparison)
         self.failed.emit(error)
+
+
+def _subject_of(prepared: Prepared) -> tuple[Path, Placement]:
+    """Which model goes where. The load mode is what a comparison varies."""
+    return prepared.model.path, replace(prepared.settings.placement, load_mode=LoadMode.MMAP)

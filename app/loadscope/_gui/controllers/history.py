@@ -12,9 +12,11 @@ from loadscope._base.errors import InputError
 from loadscope._base.folders import runs_folder
 from loadscope._capture.reader import read_run
 from loadscope._capture.run import Run
+from loadscope._capture.watching import Program, WatchMode
 from loadscope._gui.controllers.tasks import Latest, Tasks
 from loadscope._gui.widgets.banner import explain
 from loadscope._session.history import saved_runs
+from loadscope._watch.command import Launch
 
 Stamp = tuple[int, int]  # a file's size and time of change
 
@@ -30,6 +32,7 @@ class Entry:
     problem: str | None = None  # why there is no summary
     held: Run | None = None  # only where the file cannot give it back: live, or not saved
     live: bool = False
+    launched: str | None = None  # what to type to watch its program again
 
     @property
     def in_data_folder(self) -> bool:
@@ -49,7 +52,18 @@ def entry_of(path: Path, run: Run, *, hold: bool = False, live: bool = False) ->
         started_at = datetime.fromisoformat(run.header.started_at).astimezone()
     except (ValueError, OverflowError, OSError):
         started_at = None
-    return Entry(path, started_at, summarise(run), held=run if hold or live else None, live=live)
+    held = run if hold or live else None
+    return Entry(path, started_at, summarise(run), held=held, live=live, launched=_launched(run))
+
+
+def _launched(run: Run) -> str | None:
+    """A command that was made from the settings is made anew, from its program alone."""
+    program = run.latest(Program)
+    if not program or program.mode is not WatchMode.LAUNCH or not program.command:
+        return None
+    if run.header.settings:
+        return program.command[0]
+    return Launch(program.command, program.variables).text
 
 
 class History(QObject):
@@ -67,6 +81,16 @@ class History(QObject):
         self._listing = Latest(tasks)
         self._reading = Latest(tasks)
         self._resting = False
+
+    @property
+    def last_launched(self) -> str | None:
+        """Never from a run that was only opened here: that may be a stranger's command."""
+        launches = [
+            (entry.started_at, entry.launched)
+            for entry in self.entries.values()
+            if entry.launched and entry.started_at and entry.in_data_folder
+        ]
+        return max(launches)[1] if launches else None
 
     def refresh(self) -> None:
         self._listing.start(_list_files, self._compare_with)

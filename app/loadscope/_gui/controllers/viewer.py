@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
@@ -12,11 +14,16 @@ from loadscope._gui.controllers.history import Entry, History, entry_of
 from loadscope._gui.controllers.recorder import Recorder
 from loadscope._gui.controllers.tasks import Latest, Tasks
 
+if TYPE_CHECKING:
+    from loadscope._analysis.graphs.series import RunSeries
+
 _SUMMARY_INTERVAL_S = 0.05
 _SUMMARY_SHARE = 0.05  # of the GUI thread's time, however long the run has become
 
 
 class Viewer(QObject):
+    """A finished run becomes arrays in a worker thread, since a long one takes a while."""
+
     run_changed = Signal()
     grew = Signal()
     entry_changed = Signal()  # the same run, summarised again
@@ -25,13 +32,14 @@ class Viewer(QObject):
 
     def __init__(self, tasks: Tasks, recorder: Recorder, history: History) -> None:
         super().__init__(tasks)
-        self.run: Run | None = None
+        self.series: RunSeries | None = None
         self.entry: Entry | None = None
-        self.ticked: dict[Path, Run | None] = {}  # None while it is being read
+        self.ticked: dict[Path, RunSeries | None] = {}  # None while it is being read
         self._tasks = tasks
         self._recorder = recorder
         self._history = history
         self._opening = Latest(tasks)
+        self._live_series: RunSeries | None = None
         self._next_summary_s = 0.0
         recorder.started.connect(self._show_live)
         recorder.grew.connect(self._follow_live)
@@ -39,40 +47,44 @@ class Viewer(QObject):
         history.removed.connect(self._forget)
 
     @property
-    def overlays(self) -> list[tuple[Entry, Run]]:
+    def run(self) -> Run | None:
+        return self.series.run if self.series else None
+
+    @property
+    def overlays(self) -> "list[tuple[Entry, RunSeries]]":
         entries = self._history.entries
         shown = self.entry.path if self.entry else None
-        return [(entries[path], run) for path, run in self.ticked.items() if run and path != shown]
+        return [
+            (entries[path], each) for path, each in self.ticked.items() if each and path != shown
+        ]
 
     def show(self, entry: Entry, run: Run) -> None:
-        self._opening.drop()
         self._history.add(entry)
-        self.entry, self.run = entry, run
-        self.run_changed.emit()
-        self.overlays_changed.emit()
+        self._opening.start(partial(_series_of, run), partial(self._show, entry))
 
     def show_together(self, runs: Sequence[tuple[Entry, Run]]) -> None:
         """Shows the first, and lays the others over it."""
+        self.untick_all()
+        self.show(*runs[0])
         for entry, _ in runs:
             self._history.add(entry)
-        self.ticked = {entry.path: run for entry, run in runs}
-        self.show(*runs[0])
+            self.tick(entry, True)
 
     def open(self, entry: Entry) -> None:
         if self.entry and entry.path == self.entry.path:
             self._opening.drop()
+        elif entry.live and self._live_series:
+            self._live_series.update()
+            self._show(entry, self._live_series)
         else:
-            entries = self._history.entries  # a live run may end while it is being fetched
-            self._opening.start(
-                entry.read, lambda run: self.show(entries.get(entry.path, entry), run)
-            )
+            self._opening.start(lambda: _series_of(entry.read()), partial(self._show, entry))
 
     def tick(self, entry: Entry, ticked: bool) -> None:
         if ticked:
             self.ticked[entry.path] = None
             self._tasks.start(
-                entry.read,
-                lambda run: self._overlay(entry.path, run),
+                lambda: _series_of(entry.read()),
+                partial(self._overlay, entry.path),
                 lambda error: self._cannot_overlay(entry, error),
             )
         else:
@@ -83,12 +95,19 @@ class Viewer(QObject):
         self.ticked.clear()
         self.overlays_changed.emit()
 
-    def _overlay(self, path: Path, run: Run) -> None:
+    def _show(self, entry: Entry, series: "RunSeries") -> None:
+        self._opening.drop()
+        self._history.add(entry)
+        self.entry, self.series = entry, series
+        self.run_changed.emit()
+        self.overlays_changed.emit()
+
+    def _overlay(self, path: Path, series: "RunSeries") -> None:
         if path not in self.ticked:
             return
-        self.ticked[path] = run
-        if self.run is None:
-            self.show(self._history.entries[path], run)
+        self.ticked[path] = series
+        if self.run is None and not self._opening.busy:
+            self._show(self._history.entries[path], series)
         else:
             self.overlays_changed.emit()
 
@@ -99,12 +118,13 @@ class Viewer(QObject):
     def _forget(self, path: Path) -> None:
         self.ticked.pop(path, None)
         if self.entry and self.entry.path == path:
-            self.entry = self.run = None
+            self.entry = self.series = None
             self.run_changed.emit()
         self.overlays_changed.emit()
 
     def _show_live(self) -> None:
-        self.show(self._live_entry(), self._recorder.run)
+        self._live_series = _series_of(self._recorder.run)
+        self._show(self._live_entry(), self._live_series)
 
     def _follow_live(self) -> None:
         if time.monotonic() >= self._next_summary_s:
@@ -135,3 +155,9 @@ class Viewer(QObject):
         cost_s = time.monotonic() - start_s
         self._next_summary_s = start_s + max(_SUMMARY_INTERVAL_S, cost_s / _SUMMARY_SHARE)
         return entry
+
+
+def _series_of(run: Run) -> "RunSeries":
+    from loadscope._analysis.graphs.series import RunSeries  # numpy would slow the window's start
+
+    return RunSeries(run)

@@ -67,7 +67,7 @@ class CompareDialog(Dialog):
         self._comparer.failed.connect(self.banners.complain)
         self.finished.connect(self._comparer.cancel)
         self._plan()
-        if self._comparer.is_about(prepared.model):
+        if self._comparer.is_about(prepared):
             self._show_state()
 
     def _arrange(self) -> None:
@@ -110,7 +110,7 @@ class CompareDialog(Dialog):
         self.banners.dismiss_errors()
         self._plan()
         if self._session:
-            self._comparer.start(self._session, self._prepared.model)
+            self._comparer.start(self._session, self._prepared)
 
     def _show_state(self) -> None:
         progress, comparison = self._comparer.progress, self._comparer.comparison

@@ -40,7 +40,7 @@ class LaunchPage(Page):
         self._pause.timeout.connect(self._ask_the_program)
         self.command = code_box("Program or command", "llama-server -m model.gguf -ngl 99")
         self.command.textChanged.connect(self._on_edit)
-        self.final = code_box("Final command", "")
+        self.final = code_box("Final command", "What Launch will run appears here.")
         self.final.setReadOnly(True)
         self.remark = Remark()
         self._copy = CopyButton("Copy", self.final.toPlainText)
@@ -59,8 +59,13 @@ class LaunchPage(Page):
             self.remark,
         )
         lay_out(self, content, PAGE_MARGINS)
-        self.command.setPlainText("llama-server" if model and shutil.which("llama-server") else "")
+        self.suggest("llama-server" if model and shutil.which("llama-server") else "")
         self._on_edit()
+
+    def suggest(self, command: str) -> None:
+        """It is selected, so that typing replaces it."""
+        self.command.setPlainText(command)
+        self.command.selectAll()
 
     def maker(self, stop: StopWhen) -> Maker:
         assert self._launch

@@ -57,7 +57,10 @@ class Timeline(QWidget):
         return self._scene.view if self._scene else None
 
     def set_run(self, run: Run | None) -> None:
-        self._series = RunSeries(run) if run else None
+        self.set_series(RunSeries(run) if run else None)
+
+    def set_series(self, series: RunSeries | None) -> None:
+        self._series = series
         self._zoom = self._highlighted = None
         self._growing = False
         self.whole_run_button.setChecked(False)
@@ -70,9 +73,8 @@ class Timeline(QWidget):
             self._growing = True
             self._draw()
 
-    def set_overlays(self, overlays: Sequence[tuple[str, Run]]) -> None:
-        known = {id(series.run): series for _, series in self._overlays}
-        self._overlays = [(label, known.get(id(run)) or RunSeries(run)) for label, run in overlays]
+    def set_overlays(self, overlays: Sequence[Overlay]) -> None:
+        self._overlays = list(overlays)
         self._draw()
 
     def set_theme(self, theme: Theme) -> None:

@@ -8,13 +8,12 @@ from shiboken6 import delete
 from loadscope._analysis.comparison import Comparison
 from loadscope._analysis.graphs.figure import Overlay, focus_of, graphs_of
 from loadscope._analysis.graphs.series import RunSeries
-from loadscope._analysis.graphs.stretch import stretch_of
+from loadscope._analysis.graphs.stretch import stretch_of, time_caption
 from loadscope._analysis.graphs.traces import Graph
 from loadscope._analysis.rules.finding import Severity, Verdict
 from loadscope._analysis.summary import summarise
 from loadscope._base.units import format_bytes, format_count, format_rate, format_seconds
 from loadscope._base.version import VERSION
-from loadscope._capture.records import Status
 from loadscope._capture.run import Run
 from loadscope._gui.plots.bars import paint_bars
 from loadscope._gui.plots.brush import blend
@@ -41,9 +40,7 @@ _TONES = {
 def render_run(run: Run) -> bytes:
     summary, series = summarise(run), RunSeries(run)
     figures = {
-        "Load time"
-        if summary.status is Status.OK
-        else f"{summary.status.capitalize()} after": format_seconds(summary.seconds),
+        time_caption(run): format_seconds(summary.seconds),
         "Rate": format_rate(summary.bytes_per_s),
         "Peak RAM": format_bytes(summary.peak_rss_bytes),
         "Peak VRAM": format_bytes(summary.peak_vram_bytes),

@@ -14,7 +14,7 @@ from loadscope._analysis.graphs.curves import Floats
 from loadscope._analysis.graphs.spans import TensorSpans
 from loadscope._base.units import format_bytes, format_rate, format_seconds
 from loadscope._capture.run import Run
-from loadscope._gui.plots.brush import LEFT, RIGHT, dot_icon, one_line
+from loadscope._gui.plots.brush import LEFT, RIGHT, dot_icon, one_line, plain_tip
 from loadscope._gui.theme import LIGHT, Theme
 
 Index = QModelIndex | QPersistentModelIndex
@@ -24,6 +24,7 @@ _TOP = QModelIndex()
 # Plain numbers, since a view asks for seven roles of every cell that it paints.
 _TEXT = Qt.ItemDataRole.DisplayRole.value
 _ALIGNMENT = Qt.ItemDataRole.TextAlignmentRole.value
+_TIP = Qt.ItemDataRole.ToolTipRole.value
 _ICON = Qt.ItemDataRole.DecorationRole.value
 
 
@@ -86,6 +87,8 @@ class TensorTable(QAbstractTableModel):
     def data(self, index: Index, role: int = _TEXT) -> str | int | QIcon | None:
         if role == _TEXT:
             return self._text(int(self.rows[index.row()]), Column(index.column()))
+        if role == _TIP and index.column() not in _NUMERIC:
+            return plain_tip(self._text(int(self.rows[index.row()]), Column(index.column())))
         if role == _ALIGNMENT:
             return _alignment(index.column())
         if role == _ICON and index.column() == Column.DESTINATION:

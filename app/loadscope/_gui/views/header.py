@@ -2,39 +2,38 @@
 
 from collections.abc import Callable
 
-from PySide6.QtWidgets import QGridLayout, QWidget
+from PySide6.QtCore import QSize
+from PySide6.QtWidgets import QWidget
 
-from loadscope._analysis.summary import Summary, time_parts
+from loadscope._analysis.graphs.stretch import LOAD_TIME, time_caption
+from loadscope._analysis.summary import Summary
 from loadscope._base.units import UNKNOWN, format_bytes, format_rate, format_seconds
 from loadscope._capture.readings import Source
-from loadscope._capture.records import Status, TimeSplit
+from loadscope._capture.records import Status
 from loadscope._capture.run import Run
-from loadscope._gui.widgets.bars import Dot, Paint, Part, StackedBar
+from loadscope._gui.views.time_split import TimeSplitTile
 from loadscope._gui.widgets.labels import ElidedLabel, Label, Tone, tooltip
 from loadscope._gui.widgets.layouts import Card, clear, column, lay_out, row
 from loadscope._plan.options import Loader
 
 PENDING = "–"
 
+_LEAST_TILE_WIDTH_PX = 104
 _TILE_MARGINS = (12, 5, 12, 7)
-_PARTS: dict[str, Paint] = {  # in the order of time_parts
-    "Open": lambda theme: theme.disabled,
-    "Allocate": lambda theme: theme.devices[2],
-    "Disk wait": lambda theme: theme.disk,
-    "Copy": lambda theme: theme.host,
-    "GPU wait": lambda theme: theme.devices[0],
-}
 
 
 class Tile(Card):
     def __init__(self, name: str, meaning: str, spell: Callable[[float | None], str]) -> None:
         super().__init__()
+        self.caption = Label(name, "caption")
         self.figure = Label(PENDING, "figure")
         self._meaning = meaning
         self._spell = spell
-        self.setMinimumWidth(112)
         self.setFixedHeight(54)
-        lay_out(self, column(Label(name, "caption"), self.figure, spacing=0), _TILE_MARGINS)
+        lay_out(self, column(self.caption, self.figure, spacing=0), _TILE_MARGINS)
+
+    def minimumSizeHint(self) -> QSize:
+        return super().minimumSizeHint().expandedTo(QSize(_LEAST_TILE_WIDTH_PX, 0))
 
     def show_value(self, value: float | None, pending: bool, why_unknown: str) -> None:
         known = value is not None
@@ -43,43 +42,15 @@ class Tile(Card):
         self.setToolTip(tooltip(self._meaning if known or pending else why_unknown))
 
 
-class TimeSplitTile(Card):
-    def __init__(self) -> None:
-        super().__init__()
-        self._bar = StackedBar()
-        self.reason = ElidedLabel(role="caption")
-        self.keys = [ElidedLabel(role="small") for _ in _PARTS]
-        grid = QGridLayout()
-        grid.setSpacing(0)
-        for index, (key, paint) in enumerate(zip(self.keys, _PARTS.values(), strict=True)):
-            grid.addLayout(row(Dot(paint), key, spacing=5, grow=key), *divmod(index, 3))
-            grid.setColumnStretch(index % 3, 1)
-        self._legend = lay_out(QWidget(), grid)
-        top = row(Label("Time split", "caption"), self._bar, spacing=8, grow=self._bar)
-        content = column(top, self._legend, self.reason, spacing=0, grow=self.reason)
-        lay_out(self, content, (12, 5, 12, 4))
-
-    def show_split(self, split: TimeSplit | None, why_unknown: str) -> None:
-        self._legend.setVisible(split is not None)
-        self.reason.setVisible(split is None)
-        self.reason.setText(why_unknown)
-        parts = []
-        if split:
-            measured = zip(self.keys, _PARTS.items(), time_parts(split).items(), strict=True)
-            for key, (name, paint), (meaning, seconds) in measured:
-                key.setText(f"{name} {format_seconds(seconds)}")
-                key.setToolTip(tooltip(f"The load spent {format_seconds(seconds)} {meaning}."))
-                parts.append(Part(seconds, paint))
-        self._bar.set_parts(parts)
-
-
 class Header(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.title = ElidedLabel(role="title")
         self.chips: tuple[tuple[str, Tone], ...] = ()
         self.seconds = Tile(
-            "Load time", "From the start of the load until the last byte landed.", format_seconds
+            LOAD_TIME,
+            "From the start of the load until its last byte landed, or it stopped.",
+            format_seconds,
         )
         self.rate = Tile("Rate", "The bytes loaded, over the whole load time.", format_rate)
         self.ram = Tile(
@@ -110,6 +81,7 @@ class Header(QWidget):
             if watched
             else "The run ended before this could be measured."
         )
+        self.seconds.caption.setText(LOAD_TIME if pending else time_caption(run))
         self.seconds.show_value(summary.seconds, pending, untimed)
         self.rate.show_value(summary.bytes_per_s, pending, untimed)
         self.ram.show_value(summary.peak_rss_bytes, pending, _why_unknown(run, "rss_bytes"))

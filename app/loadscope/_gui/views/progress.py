@@ -58,7 +58,7 @@ class ProgressCard(Card):
         warning = next((note.text for note in reversed(run.all(Note)) if note.warning), "")
         self.warning.say(shortened(warning, _MAX_WARNING_CHARACTERS), Tone.WARNING)
         step = _PHASE_WORDS[progress.phase]
-        if progress.fraction and progress.fraction < 1:
+        if progress.phase is Phase.UPLOAD and progress.fraction and progress.fraction < 1:
             step += f" {int(progress.fraction * 100)}%"
         figures = [format_bytes(progress.landed_bytes)] if progress.landed_bytes else []
         if progress.bytes_per_s is not None:

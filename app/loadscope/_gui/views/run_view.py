@@ -50,7 +50,8 @@ class RunView(QWidget):
         self.tensors.set_theme(current_theme())
 
     def _show_run(self) -> None:
-        for view in (self.timeline, self.tensors, self.log):
+        self.timeline.set_series(self._viewer.series)
+        for view in (self.tensors, self.log):
             view.set_run(self._viewer.run)
         self._show_summary()
 
@@ -76,4 +77,4 @@ class RunView(QWidget):
     def _show_overlays(self) -> None:
         overlays = self._viewer.overlays
         labels = overlay_labels(self._viewer)
-        self.timeline.set_overlays([*zip(labels, (run for _, run in overlays), strict=True)])
+        self.timeline.set_overlays([*zip(labels, (each for _, each in overlays), strict=True)])

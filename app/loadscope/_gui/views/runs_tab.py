@@ -175,7 +175,7 @@ class RunsTab(QSplitter):
         if run and overlays:
             headings = ("What differs", "This run", *(_started(entry) for entry, _ in overlays))
             self.differences.set_headings(headings, wide=range(1, len(headings)))
-            for each in differences([run, *(other for _, other in overlays)]):
+            for each in differences([run, *(other.run for _, other in overlays)]):
                 self.differences.add_row((each.label, *each.values))
 
 
