@@ -61,6 +61,37 @@ def text_of(run):
         ("https://zelda:pw@hf.co/a?token=abc&b=1", "https://<secret>@hf.co/a?token=<secret>&b=1"),
         (f"id=GPU-{UUID} library=CUDA", "id=<id> library=CUDA"),
         ("Serial Number : 1654922006536", "Serial Number : <id>"),
+        (f"deviceUUID = {UUID.replace('-', '')}", "deviceUUID = <id>"),
+        ("key is: ssh-ed25519 AAAAC3NzaC1lZDI1", "key is: ssh-ed25519 <id>"),
+        (r"C:\Users\Hylia, Zelda (work)\m.gguf by Zelda", r"~\m.gguf by <user>"),
+        (r"C:\Users\zelda.CORP\m.gguf by zelda", r"~\m.gguf by <user>"),
+        ("C%3A%5CUsers%5Czelda%5Cm.gguf", "C%3A%5CUsers%5C<user>%5Cm.gguf"),
+        ("/media/zelda/My Passport/m.gguf", "/media/<user>/My Passport/m.gguf"),
+        ("/home2/zelda/a /data/users/link/b", "/home2/<user>/a /data/users/<user>/b"),
+        ("/scratch/zelda/a ~link/b", "/scratch/<user>/a ~<user>/b"),
+        ("/profiles/per-user/zelda/bin", "/profiles/per-user/<user>/bin"),
+        ("smb-share:server=hyrule,user=zelda/m", "smb-share:server=<host-1>,user=<user>/m"),
+        ("/home/zelda/ZeldaTune-myZelda-zelda2.gguf", "~/<user>Tune-my<user>-<user>2.gguf"),
+        ("from //hyrule/share/m.gguf", "from //<host-1>/share/m.gguf"),
+        ("Fri 2026-12-25 03:22:58 CET hyrule a[8]:", "Fri 2026-12-25 03:22:58 CET <host-1> a[8]:"),
+        ("[  12.345678] hyrule ollama[812]: up", "[  12.345678] <host-1> ollama[812]: up"),
+        ("Linux hyrule 6.8.0-45-generic #45", "Linux <host-1> 6.8.0-45-generic #45"),
+        ("listening, hostname: hyrule, port: 80", "listening, hostname: <host-1>, port: 80"),
+        ("Failed to connect to hyrule:50052", "Failed to connect to <host-1>:50052"),
+        ("lookup hyrule.example: no such host", "lookup <host-1>: no such host"),
+        ("LLAMA_ARG_RPC=hyrule:50052", "LLAMA_ARG_RPC=<host-1>:50052"),
+        ("waiting for hyrule.tail12.ts.net.", "waiting for <host-1>."),
+        ("request: GET /health 203.0.113.9 200", "request: GET /health <host-1> 200"),
+        ('| 203.0.113.9 | POST "/api/chat"', '| <host-1> | POST "/api/chat"'),
+        ("from 2001:db8::4 and [fe80::1c2b]:80", "from <host-1> and [<host-2>]:80"),
+        ("NO_PROXY:localhost,corp.example OLLAMA", "NO_PROXY:<secret> OLLAMA"),
+        ("--api-key first,second -ngl 3", "--api-key <secret> -ngl 3"),
+        ("LLAMA_API_KEY=first,second a", "LLAMA_API_KEY=<secret> a"),
+        ("$env:LLAMA_API_KEY  =  'abc'", "$env:LLAMA_API_KEY  =  <secret>"),
+        ("openai_api_key=abc DB_PASS=abc", "openai_api_key=<secret> DB_PASS=<secret>"),
+        ('{"token": "abcdefgh12345"}', '{"token": "<secret>"}'),
+        ("m?a=1&X-Amz-Security-Token=abc", "m?a=1&X-Amz-Security-Token=<secret>"),
+        (f"as eyJ{'a' * 9}.{'b' * 9}.{'c' * 9}", "as <secret>"),
     ],
 )
 def test_private_details_are_recognised_by_their_surroundings(line, expected):
@@ -83,6 +114,9 @@ def test_private_details_are_recognised_by_their_surroundings(line, expected):
         "10.01.100.200 I vk::Queue::submit: ErrorDeviceLost",
         "Intel(R) Xeon(R) CPU @ 2.20GHz, image@sha256:ab12, CUDA0@1",
         r"D:/models/m.gguf, D:\\models\\m.gguf, /rooted/m.gguf and /usr/share/ollama/.ollama",
+        "qwen3-8b@q4_k_m and nomic-embed@F16",
+        "2026:12:25 at 23:59:59, /usr/.local/share, settings.local.json, ~/m.gguf, ~5/s // a/b",
+        "Linux Mint 22.1, kernel 6.8.0, HTTPS_PROXY: NO_PROXY: HF_TOKEN: http_proxy: no_proxy:",
         r'-ot "blk\\.1\\.ffn=CPU" -ts 3,1 password=None',
     ],
 )
@@ -109,6 +143,11 @@ def test_a_user_named_like_an_everyday_word_leaves_sentences_whole():
 def test_a_container_named_after_the_program_leaves_the_programs_name_alone():
     lines = scrubbed("root@llama-server:/home/llama.cpp# llama-server, from llama.cpp")
     assert lines == ["<user>@<host-1>:~ llama-server, from llama.cpp"]
+
+
+def test_a_machine_named_after_its_parts_leaves_the_hardware_readable():
+    lines = scrubbed("zelda@ryzen:~$", "AMD Ryzen 9 7950X")
+    assert lines == ["<user>@<host-1>:~$", "AMD Ryzen 9 7950X"]
 
 
 def test_this_machines_own_names_are_removed_wherever_they_stand(monkeypatch):

@@ -4,7 +4,7 @@ import ipaddress
 import re
 from collections.abc import Iterable
 
-from loadscope._report.patterns import HOMES, HOSTS, IDENTIFIERS, SECRETS, USERS
+from loadscope._report.patterns import HOME_NETWORKS, HOMES, HOSTS, IDENTIFIERS, SECRETS, USERS
 
 USER = "<user>"
 SECRET = "<secret>"
@@ -16,7 +16,10 @@ _GENERIC_WORDS = (
     "default desktop dev docker fedora gemma ggml gguf gpu guest home host intel koboldcpp "
     "laptop linux llama llm local localhost main mistral model models nixos nvidia ollama owner pc "
     "public qwen root rpc runner server shared system test tmp ubuntu user users vm vulkan windows "
-    "work"
+    "work "
+    # Machines are often named after their parts, which a report must still list.
+    "arc bazzite cachyos epyc geforce gentoo halo manjaro mint os pop radeon rtx ryzen strix tesla "
+    "threadripper xeon"
 )
 # Real names that are everyday words too: removed as a folder's name, but not from a sentence.
 _EVERYDAY_WORDS = (
@@ -30,7 +33,9 @@ _PUBLIC_HOST = re.compile(
     r"(?:.*\.)?(?:localhost|huggingface\.co|hf\.co|github\.com|ollama\.(?:com|ai)|apache\.org"
     r"|arxiv\.org|creativecommons\.org|opensource\.org)"
 )
-_HOME_NETWORK = (".local", ".lan", ".home", ".internal", ".localdomain", ".home.arpa", ".ts.net")
+# A word also ends where the case changes or a number begins, as in "AnnTune" and "ann2024".
+_WORD_START = r"(?-i:(?<![^\W_])(?<!<)|(?<=[a-z])(?=[A-Z]))"
+_WORD_END = r"(?-i:(?![^\W_])|(?<=[a-z])(?=[A-Z\d]))"
 _SHORTEST_NAME = 3
 _SHORTEST_SECRET = 8
 
@@ -61,14 +66,13 @@ class Scrubber:
         private = dict.fromkeys(h.lower() for h in (*hosts, *_found(HOSTS, text)) if _private(h))
         self._hosts = {host: f"<host-{number}>" for number, host in enumerate(private, start=1)}
         people = [*users, *_found(HOMES + USERS, text)]
-        surnames = [part for name in people for part in name.split() if part[0].isupper()]
-        self._names = {name.lower(): USER for name in people + surnames} | self._hosts
+        self._names = {part.lower(): USER for name in people for part in _parts(name)} | self._hosts
         for host, placeholder in self._hosts.items():
-            if host in hosts or host.endswith(_HOME_NETWORK):
+            if host in hosts or host.endswith(HOME_NETWORKS):
                 self._names.setdefault(host.partition(".")[0], placeholder)
         telling = [name for name in self._names if _is_telling(name)]
         words = [name for name in telling if name not in _EVERYDAY and len(name) >= _SHORTEST_NAME]
-        self._word_pattern = _any_of(words, before=r"(?<![^\W_])(?<!<)", after=r"(?![^\W_])")
+        self._word_pattern = _any_of(words, before=_WORD_START, after=_WORD_END)
         self._folder_pattern = _any_of(telling, before=r"(?<=[\\/])", after=r"(?=[\\/])")
 
     def scrub(self, text: str) -> str:
@@ -95,6 +99,12 @@ def _found(patterns: Iterable[re.Pattern[str]], text: str) -> list[str]:
     return [match["name"] for pattern in patterns for match in pattern.finditer(text)]
 
 
+def _parts(name: str) -> list[str]:
+    """A person's name, and each piece of it that may stand alone: "Lee, Ann", "ann.CORP"."""
+    capitalised = [word for word in re.findall(r"[\w']+", name) if word[0].isupper()]
+    return [name, *capitalised, *re.split("[.@]", name)[:1]]
+
+
 def _swap(match: re.Match[str], placeholder: str | None) -> str:
     """The match, with the placeholder in place of its name."""
     start, end = (position - match.start() for position in match.span("name"))
@@ -113,7 +123,7 @@ def _is_telling(name: str) -> bool:
 
 
 def _is_address(host: str) -> bool:
-    return host.startswith("[") or host.replace(".", "").isdigit()
+    return ":" in host or host.replace(".", "").isdigit()
 
 
 def _private(host: str) -> bool:
