@@ -20,10 +20,19 @@ from tests.support.runs import findings, recorded
         ("h100-tuned", "healthy"),
         ("h100-llama-schedule", "healthy"),
         ("h100-cold", "drive-limit"),
+        ("h100-out-of-vram", "weights-do-not-fit"),
+        ("h100-spill", "spill"),
     ],
 )
 def test_a_recorded_run_gets_its_diagnosis_and_no_other(name, rule):
     assert list(findings(recorded(name))) == [rule]
+
+
+def test_a_real_shortfall_and_a_real_spill_are_measured():
+    assert "need 3.30 GiB more" in judge(recorded("h100-out-of-vram")).sentence
+    spill = judge(recorded("h100-spill"))
+    assert "3.42 GiB went to system RAM" in spill.sentence
+    assert "Vulkan0 had room for 79.2 GiB, and was given 82.5 GiB of weights." in spill.evidence
 
 
 def test_the_repack_peak_names_the_tensor_that_caused_it():

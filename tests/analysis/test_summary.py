@@ -8,9 +8,11 @@ from loadscope._base.units import GIB
 from loadscope._capture.cards import new_header
 from loadscope._capture.machine import Drive, DriveKind
 from loadscope._capture.records import (
+    BufferCard,
     FailureKind,
     Held,
     Landed,
+    Layout,
     ModeUsed,
     Note,
     Outcome,
@@ -22,6 +24,7 @@ from loadscope._capture.records import (
 )
 from loadscope._capture.run import Run
 from loadscope._plan.options import Loader, LoadMode
+from loadscope._plan.plan import BufferKind
 from tests.support.runs import WEIGHTS, failure, findings, gpu, make_run, split
 
 
@@ -54,6 +57,11 @@ def test_every_failure_gives_its_cause_and_something_to_try(kind):
     assert summary["advice"]
 
 
+def test_weights_on_other_machines_are_not_said_to_be_on_the_cpu():
+    remote = tuple(BufferCard(f"RPC{n}[a:{n}]", BufferKind.REMOTE, GIB) for n in (0, 1))
+    assert summarise(make_run(Layout(remote))).title.endswith("→ 2 × RPC device")
+
+
 def test_a_cancelled_run_is_no_error():
     summary = as_json(make_run(status=Status.CANCELLED))
     assert (summary["status"], summary["error"], summary["rule"]) == (
@@ -66,6 +74,12 @@ def test_a_cancelled_run_is_no_error():
 def test_a_stall_is_the_verdict_of_a_run_cancelled_because_of_it():
     note = Note(2.0, "Vulkan0 has not answered for 10 s.", Topic.STALL)
     assert judge(make_run(note, status=Status.CANCELLED)).sentence == note.text
+
+
+def test_a_stall_without_a_gpu_does_not_blame_its_driver():
+    note = Note(2.0, "The host has not answered for 10 s.", Topic.STALL)
+    assert "driver" in judge(make_run(note)).advice[0]
+    assert "driver" not in judge(make_run(note, buffers={"CPU": 1})).advice[0]
 
 
 def test_a_path_is_suspected_only_when_the_load_failed():

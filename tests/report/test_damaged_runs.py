@@ -10,7 +10,7 @@ from loadscope._analysis.differences import differences
 from loadscope._analysis.summary import summarise
 from loadscope._capture.codec import decode, encode
 from loadscope._capture.readings import Sample
-from loadscope._capture.records import Header
+from loadscope._capture.records import Header, Landed, Layout, TensorProgress
 from loadscope._capture.run import Run
 from loadscope._report.form import run_form
 from loadscope._report.redaction import redact
@@ -20,8 +20,9 @@ NUMBER = re.compile(rb"(?<=[:,\[])\d[\d.e-]*(?=[,}\]])")
 
 
 def thinned(run):
-    samples = {id(sample) for sample in run.all(Sample)[1:-1]}
-    return [r for number, r in enumerate(run.records) if id(r) not in samples or number % 40 == 0]
+    many = {id(r) for kind in (Sample, Landed, TensorProgress) for r in run.all(kind)[1:-1]}
+    kept = [r for number, r in enumerate(run.records) if id(r) not in many or number % 40 == 0]
+    return [Layout(r.buffers, r.tensors[:300]) if isinstance(r, Layout) else r for r in kept]
 
 
 RUNS = [thinned(recorded(name)) for name in RECORDED_NAMES]

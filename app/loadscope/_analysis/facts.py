@@ -84,6 +84,12 @@ class Facts:
         known = [visible for visible in routes.values() if visible is not None]
         return any(known) if known else None
 
+    @property
+    def variables(self) -> dict[str, str]:
+        """llama.cpp's, from the environment and from what Loadscope set for a program."""
+        owners = (self.machine, self.run.latest(Program))
+        return {name: value for each in owners if each for name, value in each.variables.items()}
+
     def note(self, topic: Topic) -> Note | None:
         return next((note for note in self.run.all(Note) if note.topic is topic), None)
 

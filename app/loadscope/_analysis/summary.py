@@ -12,6 +12,7 @@ from loadscope._capture.records import BufferCard, Ceiling, Note, Status, TimeSp
 from loadscope._capture.run import Run
 from loadscope._capture.watching import Program
 from loadscope._plan.options import Loader, LoadMode
+from loadscope._plan.plan import BufferKind
 
 MODE_WORDS = {LoadMode.MMAP: "mmap", LoadMode.NONE: "no mmap", LoadMode.DIO: "direct I/O"}
 LOADER_WORDS = {Loader.TUNED: "tuned", Loader.LLAMA_CPP: "llama.cpp schedule"}
@@ -143,5 +144,6 @@ def loader_words(facts: Facts) -> str:
 
 def _destinations(facts: Facts) -> list[str]:
     names = [facts.description(device) for device in facts.weights_by_device]
+    names += ["RPC device" for each in facts.run.layout.buffers if each.kind is BufferKind.REMOTE]
     counts = {name: names.count(name) for name in names}
     return [name if count == 1 else f"{count} × {name}" for name, count in counts.items()]

@@ -26,7 +26,7 @@ _GROUPS: tuple[tuple[Rule, ...], ...] = (
     (endings.stalled,),
     (endings.cancelled, endings.interrupted),
     (video_memory.split_overloads_one_gpu,),
-    (video_memory.spill, video_memory.radv_prefers_system_ram),
+    (video_memory.host_memory_preferred, video_memory.spill, video_memory.radv_prefers_system_ram),
     (host_memory.swapping,),
     (drive.direct_io_fell_back,),
     (host_memory.pinned_allocation_fails,),

@@ -9,6 +9,7 @@ from loadscope._plan.options import LoadMode, LoadSettings, Placement, SplitMode
 
 NO_VIDMEM_VARIABLE = "GGML_VK_DISABLE_HOST_VISIBLE_VIDMEM"
 SYSMEM_FALLBACK_VARIABLE = "GGML_VK_ALLOW_SYSMEM_FALLBACK"
+PREFER_HOST_VARIABLE = "GGML_VK_PREFER_HOST_MEMORY"
 VISIBLE_DEVICES_VARIABLE = "GGML_VK_VISIBLE_DEVICES"
 
 _ALL_LAYERS = "999"  # every build reads a number; older ones refuse "all"

@@ -12,7 +12,7 @@ from loadscope._base.errors import InputError
 from loadscope._plan.device import Device, DeviceKind, MemoryFlag
 from loadscope._plan.options import Loader, LoadMode, LoadSettings
 from loadscope._plan.plan import BufferKind, Plan
-from loadscope._plan.spelling import NO_VIDMEM_VARIABLE
+from loadscope._plan.spelling import NO_VIDMEM_VARIABLE, PREFER_HOST_VARIABLE
 
 MAX_REPEAT = 100
 MAX_BINARIES = 2
@@ -85,7 +85,7 @@ def why_vidmem_cannot_differ(
     reasons = [_why_not_on(device) for device in devices]
     if all(reasons):
         return reasons[0]
-    for name in (NO_VIDMEM_VARIABLE, "GGML_VK_PREFER_HOST_MEMORY"):
+    for name in (NO_VIDMEM_VARIABLE, PREFER_HOST_VARIABLE):
         if name in variables and loader is not Loader.TUNED:
             return f"{name} is set in the environment, and overrides the toggle."
     return None

@@ -13,6 +13,7 @@ from loadscope._capture.records import (
 )
 from loadscope._plan.device import DeviceKind
 from loadscope._plan.options import Loader
+from loadscope._plan.spelling import NO_VIDMEM_VARIABLE
 from tests.support.runs import WEIGHTS, findings, gpu, make_run, split
 
 
@@ -47,6 +48,16 @@ def test_an_upload_that_fills_a_narrow_link_names_it(ceiling):
     assert "PCIe x1" in judge(upload(1.5 * GB, ceiling, width=1)).sentence
 
 
+@pytest.mark.parametrize(("loader", "flagged"), [(Loader.LLAMA_CPP, True), (Loader.TUNED, False)])
+def test_leaving_a_card_out_takes_another_card_and_llama_cpps_timings(loader, flagged):
+    landed = Landed("Vulkan0", (0.5, 6.0), (0, WEIGHTS))
+    alone = make_run(landed, loader=loader, gpus=[gpu(width=1)])
+    two = {"gpus": [gpu(width=1), gpu("Vulkan1")], "buffers": {"Vulkan0": GIB, "Vulkan1": GIB}}
+    advice = " ".join(judge(make_run(landed, loader=loader, **two)).advice)
+    assert judge(alone).advice == ("Move the card to a wider slot.",)
+    assert ("--device Vulkan1" in advice) is flagged
+
+
 def test_a_narrow_link_that_is_not_full_is_not_blamed():
     assert "narrow-link" not in findings(upload(0.5 * GB, 1.6 * GB, width=1))
 
@@ -69,10 +80,11 @@ def test_a_small_bar_is_reported_with_a_warning_about_inference():
     [
         {"gpus": [gpu(resizable_bar=None)]},
         {"gpus": [gpu(resizable_bar=False)], "vidmem": False},
+        {"gpus": [gpu(resizable_bar=False)], "variables": {NO_VIDMEM_VARIABLE: "1"}},
         {"gpus": [gpu(resizable_bar=False)], "buffers": {"CPU": GIB}},
         {"gpus": [gpu(resizable_bar=False, kind=DeviceKind.INTEGRATED)]},
     ],
-    ids=["unknown", "already avoided", "unused", "integrated"],
+    ids=["unknown", "already avoided", "avoided by the variable", "unused", "integrated"],
 )
 def test_a_bar_that_does_not_matter_is_not_reported(options):
     assert list(findings(make_run(**options))) == ["healthy"]

@@ -115,6 +115,14 @@ def test_shared_memory_is_not_always_spill(run):
     assert list(findings(run)) == ["healthy"]
 
 
+def test_weights_sent_to_system_ram_on_request_did_not_run_out_of_room():
+    asked = {"variables": {"GGML_VK_PREFER_HOST_MEMORY": "1"}}
+    moved = Held(1.0, Use.SPILL, "Vulkan0", 8 * GIB)
+    assert list(findings(make_run(moved, **asked))) == ["host-memory-preferred"]
+    assert list(findings(make_run(moved, loader=Loader.TUNED, **asked))) == ["spill"]
+    assert list(findings(make_run(**asked))) == ["healthy"]
+
+
 def test_radv_is_blamed_only_while_video_memory_is_free():
     radv = [gpu(driver="radv Mesa 25.1")]
     assert judge(make_run(gpus=radv, vram=ROOMY)).advice == ("Set RADV_PERFTEST=nogttspill.",)

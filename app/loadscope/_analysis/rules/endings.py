@@ -35,7 +35,9 @@ def stalled(facts: Facts) -> Verdict | None:
     note = facts.note(Topic.STALL)
     if not note or facts.run.status is Status.FAILED:
         return None
-    advice = ("Update the GPU driver, and attach this run to your report.",)
+    on_gpu = facts.weights_by_device.keys() - facts.software_devices
+    remedy = "Update the GPU driver" if on_gpu else "Check the drive that holds the model"
+    advice = (f"{remedy}, and attach this run to your report.",)
     return Verdict(note.text, _how_far(facts), advice, Severity.WARNING, "stall")
 
 

@@ -9,6 +9,7 @@ from loadscope._base.units import GIB, format_bytes, format_count, format_rate, 
 from loadscope._capture.machine import GpuCard
 from loadscope._capture.records import Landed, Phase, TimeSplit
 from loadscope._plan.device import DeviceKind
+from loadscope._plan.options import Loader
 from loadscope._plan.plan import BufferKind
 from loadscope._plan.spelling import NO_VIDMEM_VARIABLE
 
@@ -28,10 +29,13 @@ def narrow_link(facts: Facts) -> Verdict | None:
     for card in facts.cards_in_use(DeviceKind.DISCRETE):
         width = card.link.width if card.link else None
         if width and width <= NARROW_LANES and (evidence := _at_link_ceiling(facts, card)):
+            advice = ["Move the card to a wider slot."]
+            if others := [name for name in facts.weights_by_device if name != card.device.name]:
+                advice += timed_advice(facts, f"Or leave it out: --device {','.join(others)}.")
             return Verdict(
                 f"{card.device.name} runs at PCIe x{width}, and that link limits the upload.",
                 evidence,
-                ("Move the card to a wider slot, or leave it out with --device.",),
+                tuple(advice),
                 Severity.WARNING,
                 "narrow-link",
             )
@@ -133,9 +137,9 @@ def compiling_shaders(facts: Facts) -> Verdict | None:
 
 
 def _vidmem_off(facts: Facts) -> bool:
-    if facts.settings:
-        return not facts.settings.host_visible_vidmem
-    return bool(facts.machine and NO_VIDMEM_VARIABLE in facts.machine.variables)
+    if facts.settings and not facts.settings.host_visible_vidmem:
+        return True
+    return facts.loader is not Loader.TUNED and NO_VIDMEM_VARIABLE in facts.variables
 
 
 def _at_link_ceiling(facts: Facts, card: GpuCard) -> tuple[str, ...]:

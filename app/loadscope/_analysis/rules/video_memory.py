@@ -11,6 +11,7 @@ from loadscope._capture.watching import ContextBuffers, LoggedDevice, Program, W
 from loadscope._plan.device import Device, DeviceKind
 from loadscope._plan.options import Loader
 from loadscope._plan.plan import BufferKind
+from loadscope._plan.spelling import PREFER_HOST_VARIABLE
 
 FULL_SHARE = 0.9
 ROOMY_SHARE = 0.75
@@ -93,6 +94,26 @@ def weights_do_not_fit(facts: Facts) -> Verdict | None:
     return None
 
 
+def host_memory_preferred(facts: Facts) -> Verdict | None:
+    """It looks like a spill, but nothing ran out. The tuned loader does not read the variable."""
+    if facts.loader is Loader.TUNED or PREFER_HOST_VARIABLE not in facts.variables:
+        return None
+    moved_bytes = sum(
+        facts.most_held(Use.SPILL, card.device.name) or _unexplained_shared_bytes(facts, card)
+        for card in facts.cards_in_use(DeviceKind.DISCRETE)
+    )
+    if not moved_bytes:
+        return None
+    return Verdict(
+        f"{format_bytes(moved_bytes)} went to system RAM instead of video memory, which slows "
+        "inference.",
+        (f"{PREFER_HOST_VARIABLE} is set, and asks for that.",),
+        (f"Unset {PREFER_HOST_VARIABLE}: 0 still counts as set.",),
+        Severity.WARNING,
+        "host-memory-preferred",
+    )
+
+
 def spill(facts: Facts) -> Verdict | None:
     evidence = [note.text for note in (facts.note(Topic.SPILL),) if note]
     spilled_bytes = sum(facts.most_held(Use.SPILL, name) for name in facts.weights_by_device)
@@ -104,6 +125,10 @@ def spill(facts: Facts) -> Verdict | None:
                 evidence.append(_shared_evidence(card, shared_bytes, share))
     if not spilled_bytes:
         return None
+    evidence += [
+        _room_evidence(name, facts.weights_by_device[name], free_bytes)
+        for name, free_bytes in _free_bytes(facts).items()
+    ]
     return Verdict(
         f"Video memory ran out, and {format_bytes(spilled_bytes)} went to system RAM instead, "
         "which slows inference.",
