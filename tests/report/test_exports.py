@@ -24,6 +24,23 @@ def rows_of(path):
         return list(csv.DictReader(file))
 
 
+def test_a_report_replaces_an_earlier_one_until_its_story_is_written(tmp_path):
+    report = prepare_report(make_run(), lambda _: b"")
+    report.write(tmp_path)
+    markdown, *_ = report.write(tmp_path)
+    story = report.markdown.replace("Measured by", "It got slow on Monday.\n\nMeasured by")
+    markdown.write_text(story, encoding="utf-8")
+    with pytest.raises(InputError, match="did not write"):
+        report.write(tmp_path)
+    assert markdown.read_text(encoding="utf-8") == story
+
+
+def test_a_report_does_not_replace_a_run_that_someone_sent(tmp_path):
+    write_run(make_run().records, tmp_path / "run.loadscope.zip")
+    with pytest.raises(InputError, match="would be lost"):
+        prepare_report(make_run(), lambda _: b"").write(tmp_path)
+
+
 def test_the_picture_is_drawn_from_the_redacted_run_that_the_archive_holds(tmp_path):
     run = make_run(path="/home/zelda/m.gguf")
     report = prepare_report(run, lambda redacted: redacted.latest(ModelCard).path.encode())

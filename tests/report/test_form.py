@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 
 from loadscope._analysis.comparison import Skipped
 from loadscope._capture.cards import new_header
-from loadscope._capture.records import FailureKind
+from loadscope._capture.records import FailureKind, ModelCard, Note
 from loadscope._capture.run import Run
 from loadscope._capture.watching import LoggedDevice, LogLine, Program, WatchMode
 from loadscope._plan.options import Loader, LoadMode
@@ -88,6 +88,20 @@ def test_a_long_log_is_cut_to_fit_an_issue_and_keeps_both_ends():
     assert len(markdown) < 65_536
     assert "line 0 " in markdown
     assert "line 4999 " in markdown
+
+
+def test_the_excerpt_keeps_the_load_of_a_server_that_went_on_to_serve():
+    load = "load_tensors: Vulkan0 model buffer size = 8192.00 MiB"
+    lines = [LogLine(1.0, text) for text in ["metadata"] * 200 + [load] + ["request"] * 900]
+    assert f"[...]\n{load}\n[...]" in run_form(make_run(*lines))
+
+
+def test_no_long_text_makes_the_report_too_long_for_an_issue():
+    long = "word " * 20_000
+    program = Program(WatchMode.LAUNCH, "llama-cli", long, ("llama-cli", "-p", long, "-ngl", "7"))
+    markdown = run_form(make_run(program, Note(1.0, long), ModelCard(long), loader=Loader.WATCH))
+    assert len(markdown) < 65_536
+    assert "-ngl 7" in markdown
 
 
 def test_a_run_that_recorded_nothing_says_so():

@@ -18,7 +18,7 @@ from loadscope._cli.placement import add_placement_arguments, devices_for, place
 from loadscope._cli.show import print_verdict
 from loadscope._model.reader import read_model
 from loadscope._plan.options import Loader, LoadSettings
-from loadscope._report.bundle import prepare_report
+from loadscope._report.bundle import prepare_report, refuse_to_lose_work
 from loadscope._report.files import check_folder
 from loadscope._report.table import FIGURES, export_csv
 from loadscope._session.compare import CompareOptions, CompareSession
@@ -74,6 +74,7 @@ def run(arguments: argparse.Namespace) -> ExitCode:
     model = read_model(arguments.model)
     if arguments.output:
         check_folder(arguments.output)
+        refuse_to_lose_work(arguments.output)
     session = CompareSession(model, devices_for(placement), LoadSettings(placement), options)
     comparison = _follow(session)
     if arguments.json:

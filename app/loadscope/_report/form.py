@@ -1,5 +1,6 @@
 """Markdown under the headings of llama.cpp's bug forms. Facts only: the story is the user's."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PureWindowsPath
 
@@ -11,6 +12,7 @@ from loadscope._analysis.descriptions import (
     describe_settings,
 )
 from loadscope._analysis.differences import differences
+from loadscope._analysis.facts import Facts
 from loadscope._analysis.summary import summarise
 from loadscope._analysis.verdict import Verdict
 from loadscope._base.units import MIB, format_count
@@ -22,16 +24,19 @@ from loadscope._capture.watching import LogLine, Program
 from loadscope._plan.options import Loader
 from loadscope._plan.shells import Shell, quote_command
 from loadscope._plan.spelling import Spelling, llama_arguments, llama_variables
-from loadscope._report.markup import bullets, code_block, details, inline, table
+from loadscope._report.markup import bullets, clipped, code_block, details, inline, table
 
 # GitHub refuses an issue of more than 65,536 characters.
 LOG_LINES = 120
 LOG_LINE_CHARACTERS = 240
 NOTE_COUNT = 20
+KEY_LINE_COUNT = 30
 
 _STORY = "<!-- In your own words: what you did, what you expected, and what happened. -->"
 _ATTACH = "<!-- Drag report.png and run.loadscope.zip here. -->"
 _ASK_FOR_VERSION = "<!-- Paste the output of `llama-server --version`. -->"
+_CREDIT = "Measured by Loadscope"
+_KEY_LINE = re.compile(r"buffer size|layers to GPU|loading model tensors|(?i:\berror\b|failed)")
 _BACKENDS = ("Vulkan", "CUDA", "ROCm", "SYCL", "Metal", "RPC")
 
 
@@ -68,11 +73,16 @@ def comparison_form(comparison: Comparison) -> str:
     return _form(runs, measured, log=_log(failed) if failed else "")
 
 
+def is_untouched_form(markdown: str) -> bool:
+    """It is one of ours, and the place for the user's story is still empty."""
+    return f"reproduce\n\n{_STORY}\n\n{_CREDIT}" in markdown
+
+
 def _form(runs: Sequence[Run], measured: Sequence[str], log: str) -> str:
     programs = [program for run in runs if (program := run.latest(Program))]
     machine = runs[0].latest(Machine) if runs else None
     modules = dict.fromkeys(program.name for program in programs if program.name)
-    credit = f"Measured by Loadscope {runs[0].header.app_version if runs else VERSION}."
+    credit = f"{_CREDIT} {runs[0].header.app_version if runs else VERSION}."
     sections = {
         "Name and Version": _versions(programs),
         "Operating systems": inline(machine.system) if machine else "",
@@ -108,7 +118,7 @@ def _finding(verdict: Verdict) -> str:
 
 def _versions(programs: Sequence[Program]) -> str:
     versions = dict.fromkeys(
-        f"{p.name or ''} version: {p.version}".strip() for p in programs if p.version
+        f"{p.name or ''} version: {clipped(p.version)}".strip() for p in programs if p.version
     )
     return code_block("\n\n".join(versions)) if versions else _ASK_FOR_VERSION
 
@@ -137,9 +147,9 @@ def _commands(runs: Sequence[Run]) -> str:
 
 def _command(run: Run) -> Iterator[str]:
     machine, program, model = run.latest(Machine), run.latest(Program), run.latest(ModelCard)
-    settings, variables = run.header.settings, dict(machine.variables) if machine else {}
+    settings, variables = run.header.settings, Facts(run).variables
     if program and program.command:
-        words, variables = list(program.command), variables | program.variables
+        words = [clipped(word) for word in program.command]
     elif settings and model and model.path:
         yield "# The same settings for llama.cpp, which this report did not run:"
         words = ["llama-server", *llama_arguments(model.path, settings, Spelling.NEW)]
@@ -157,10 +167,20 @@ def _log(run: Run) -> str:
     heading = "Log"
     if len(lines) > LOG_LINES:
         heading = f"Excerpt; the attached run holds all {len(lines):,} lines"
-        # The start names the build and the devices; the end has the buffers and any error.
-        head_count = LOG_LINES // 6
-        lines = [*lines[:head_count], "[...]", *lines[head_count - LOG_LINES :]]
+        lines = list(_excerpt(lines))
     return details(heading, code_block("\n".join(lines), "console"))
+
+
+def _excerpt(lines: Sequence[str]) -> Iterator[str]:
+    """The start names the build and the end any error. A server's requests bury the load."""
+    numbers = range(len(lines))
+    key = [number for number in numbers if _KEY_LINE.search(lines[number])]
+    kept = {*numbers[: LOG_LINES // 6], *key[:KEY_LINE_COUNT]}
+    kept.update(numbers[len(kept) - LOG_LINES :])
+    for number in sorted(kept):
+        if number and number - 1 not in kept:
+            yield "[...]"
+        yield lines[number]
 
 
 def _two_columns(heading: str, described: Mapping[str, str]) -> str:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from loadscope._base.text import printable
 
+LONGEST_TEXT_CHARACTERS = 600
+
 # Markup, and what GitHub turns into a mention, a reference, an emoji, a formula or a link.
 _ACTIVE = re.compile(
     r"[\\`*\[\]<>&~#@$|]|(?<![a-z\d])_|_(?![a-z\d])|:\S|www\.|\bGH-\d", re.IGNORECASE
@@ -12,10 +14,16 @@ _ACTIVE = re.compile(
 _OPENS_A_BLOCK = re.compile(r"[-+=]+|\d+[.)]")
 
 
+def clipped(text: str) -> str:
+    """A prompt or a driver's message may be longer than a whole issue may be."""
+    fits = len(text) <= LONGEST_TEXT_CHARACTERS
+    return text if fits else f"{text[:LONGEST_TEXT_CHARACTERS]}..."
+
+
 def inline(text: str) -> str:
     """One line, with each stretch of words that Markdown would act on in a code span."""
     pieces: list[tuple[bool, str]] = []
-    for word in printable(" ".join(text.split())).split():
+    for word in printable(" ".join(clipped(text).split())).split():
         active = bool(_ACTIVE.search(word) or (not pieces and _OPENS_A_BLOCK.fullmatch(word)))
         if pieces and pieces[-1][0] is active:
             word = f"{pieces.pop()[1]} {word}"
