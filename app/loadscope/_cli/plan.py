@@ -116,7 +116,7 @@ def _plan(arguments: argparse.Namespace) -> _Result:
 
 def _pasted(text: str | None) -> ParsedCommand:
     if text == "-":
-        content = sys.stdin.buffer.read(_MAX_INPUT_BYTES)
+        content = sys.stdin.buffer.read(_MAX_INPUT_BYTES) if sys.stdin else b""
         text = content.decode(guess_encoding(content), errors="replace")
     return _NOTHING_PASTED if text is None else parse_command(text)
 

@@ -46,6 +46,8 @@ _Option = tuple[str, str | None]
 
 def parse_command(text: str) -> ParsedCommand:
     """Reads bash, cmd and PowerShell, with or without the program's name. Raises InputError."""
+    if "\0" in text:
+        raise InputError("That is binary data, not a command.", "Paste the command as plain text.")
     script = read_script(text)
     words = max(script.commands, key=_likeness, default=())
     start = _program_index(words)

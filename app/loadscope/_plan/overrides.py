@@ -20,7 +20,9 @@ _POSIX_CLASSES = {
     "[:upper:]": "A-Z",
 }
 _PYTHON_ONLY_GROUP = re.compile(r"(?<!\\)\(\?(?![:=!])")
-_REPEATED_REPEAT = re.compile(r"(?<!\\)\((?:\?:)?(?:\\?.|\[[^]]*\])[*+]\??\)[*+{]")
+_ESCAPE_OR_CLASS = re.compile(r"\\.|\[[^]]*\]")
+_REPEATED_GROUP = re.compile(r"\((?:\?:)?([^()]*)\)[*+{]")
+_ONLY_REPEATS = re.compile(r"(?=.*[*+])(?:[^*+?][*+?]\??)+")
 
 
 def compile_pattern(pattern: str) -> re.Pattern[str]:
@@ -31,10 +33,10 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
             f"{cause}: llama.cpp has no inline flags, named groups or look-behind.",
             "Write it with plain groups.",
         )
-    if _REPEATED_REPEAT.search(pattern):
+    if _repeats_a_repetition(pattern):
         raise InputError(
             f"{cause}: matching a repeated repetition can take hours.",
-            "Drop the outer repetition; the pattern means the same without it.",
+            r"Repeat a set of characters instead of a group, as in [\w.]+",
         )
     for posix_class, members in _POSIX_CLASSES.items():
         pattern = pattern.replace(posix_class, members)
@@ -46,6 +48,12 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
         raise InputError(
             f"{cause}: {error}.", r"Give a regular expression, such as blk\.[0-9]\.ffn_.*"
         ) from error
+
+
+def _repeats_a_repetition(pattern: str) -> bool:
+    r"""As in (\w+\.?)+, where no fixed character marks the end of one round."""
+    groups = _REPEATED_GROUP.findall(_ESCAPE_OR_CLASS.sub("x", pattern))
+    return any(_ONLY_REPEATS.fullmatch(choice) for group in groups for choice in group.split("|"))
 
 
 def moe_overrides(placement: Placement) -> tuple[Override, ...]:
