@@ -69,6 +69,7 @@ def test_ctrl_c_keeps_what_was_measured_and_exits_130(model, data_folder):
         (("--repeat", "0"), "Choose 1 to 100"),
         (("--binary", "no-such-program"), "no program named"),
         (("--binary", sys.executable), "not one of llama.cpp's programs"),
+        (("--binary", "a" * 300), "path"),
         (("--binary", "a") * 3, "2 at a time"),
     ],
 )

@@ -50,6 +50,20 @@ def test_a_warm_row_is_warm_whatever_came_before(model):
     assert [Facts(row.run).cache for row in session.result().rows] == ["warm"] * 3
 
 
+@pytest.mark.llama
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a symbolic link")
+def test_a_build_that_vanishes_midway_does_not_end_the_comparison(model, llama_bin, tmp_path):
+    binary = tmp_path / "llama-bench"
+    binary.symlink_to(llama_bin / binary.name)
+    session = session_for(model, repeat=2, loaders=(), binaries=(binary,))
+    for step in session.steps():
+        if step.done == 4:
+            binary.unlink(missing_ok=True)
+    result = session.result()
+    assert [row.load_count for row in result.rows] == [2]
+    assert ["no program named" in each.reason for each in result.skipped[-2:]] == [True, True]
+
+
 def test_cancelling_keeps_the_finished_rows(model):
     session = session_for(model)
     for step in session.steps():

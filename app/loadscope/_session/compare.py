@@ -67,8 +67,8 @@ class CompareSession:
     @property
     def load_count(self) -> int:
         return sum(
-            len(self._loads[variant]) if self._failed(variant) else self._options.repeat
-            for variant in self.variants
+            self._options.repeat if self._goes_on(variant) else len(loads)
+            for variant, loads in self._loads.items()
         )
 
     def steps(self) -> Iterator[CompareProgress]:
@@ -78,7 +78,7 @@ class CompareSession:
         for variant in self._interleaved():
             if self._cancelled.is_set():
                 return
-            if variant in self.variants and not self._failed(variant):
+            if self._goes_on(variant):
                 yield CompareProgress(self._done(), self.load_count, variant.label, self.result())
                 self._load(variant)
 
@@ -110,16 +110,16 @@ class CompareSession:
     def _done(self) -> int:
         return sum(map(len, self._loads.values()))
 
-    def _failed(self, variant: Variant) -> bool:
-        return any(load.run.status is not Status.OK for load in self._loads[variant])
+    def _goes_on(self, variant: Variant) -> bool:
+        """It has neither been skipped nor failed."""
+        statuses = {load.run.status for load in self._loads[variant]}
+        return variant in self.variants and statuses <= {Status.OK}
 
     def _load(self, variant: Variant) -> None:
         path = self.folder / f"{self._done() + 1:03}{RUN_SUFFIX}"
         try:
             live = self._prepare(variant, path)
         except InputError as error:
-            if self._loads[variant]:
-                raise
             self.variants.remove(variant)
             self.skipped.append(Skipped(variant.label, error.cause))
             return
@@ -156,7 +156,11 @@ class CompareSession:
 
 
 def _check_build(binary: Path) -> None:
-    if not read_build(binary).is_llama_cpp:
+    try:
+        build = read_build(binary)
+    except OSError as error:
+        raise InputError(f"Cannot run {binary}: {error.strerror}.", "Check the path.") from error
+    if not build.is_llama_cpp:
         raise InputError(
             f"{binary} is not one of llama.cpp's programs.",
             "Choose llama-server, llama-bench, llama-cli or llama-completion.",
