@@ -204,7 +204,7 @@ def test_the_users_own_dead_child_is_not_taken_for_anothers(observer, program):
         "child = subprocess.Popen('true'); os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)"
     )
     values, topics = observer("child.pid")
-    assert values["rss_bytes"] == 0
+    assert values.keys().isdisjoint({"rss_bytes", "peak_rss_bytes"})  # never seen, so not zero
     assert topics == []
 
 

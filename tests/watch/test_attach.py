@@ -4,14 +4,17 @@ import os
 import subprocess
 import uuid
 
+import psutil
 import pytest
 
 from loadscope._base.errors import InputError
 from loadscope._base.units import MIB
 from loadscope._capture.readings import Sample, Source
-from loadscope._capture.records import ModelCard, Outcome, Phase, PhaseStart, Status
+from loadscope._capture.records import FailureKind, ModelCard, Outcome, Phase, PhaseStart, Status
 from loadscope._capture.watching import Program
+from loadscope._probes import oom_killer
 from loadscope._watch.attach import AttachSession
+from loadscope._watch.family import Family
 from loadscope._watch.runtimes import RunningProgram, list_programs, runtime_of, starts_a_load
 from loadscope._watch.session import StopWhen
 from tests.support.models import write_llama
@@ -94,10 +97,72 @@ def test_the_next_process_is_caught_and_only_its_part_of_the_log_is_read(tmp_pat
     assert mark in run.latest(Program).command
 
 
+@linux_only
+def test_a_script_that_becomes_the_program_is_caught_without_the_old_loads_in_its_log(tmp_path):
+    log, mark = tmp_path / "server.log", uuid.uuid4().hex
+    log.write_text(log_text("allocation-failure"))
+    wrapper = ["sh", "-c", 'echo up; read go; exec "$@"', "sh"]
+    command = [*wrapper, *script("os.read(0, 1); replay('server'); sys.stdin.read()", mark)]
+    with (
+        log.open("ab") as output,
+        running(command, bufsize=0, **PIPES | {"stderr": output}) as process,
+    ):
+        process.stdout.readline()
+        session = AttachSession(None, (), stop=StopWhen(Phase.READY), containing=mark)
+        process.stdin.write(b"go\n")
+
+        def load_once_watched(run):
+            if isinstance(run.records[-1], Sample) and len(run.all(Sample)) == 1:
+                process.stdin.write(b"g")
+
+        run = watch(session, load_once_watched)
+
+    assert [outcome.status for outcome in run.all(Outcome)] == [Status.OK] * 2
+
+
+@linux_only
+def test_an_end_as_the_oom_killer_strikes_is_only_likely_its_work(tmp_path, monkeypatch):
+    vmstat = tmp_path / "vmstat"
+    vmstat.write_text("oom_kill 7\n")
+    monkeypatch.setattr(oom_killer, "kernel_path", lambda *parts: vmstat)
+    with running(script(IDLE), **PIPES) as process:
+
+        def strike(run):
+            if has_samples(run):
+                vmstat.write_text("oom_kill 8\n")
+                process.kill()
+
+        failure = watch(AttachSession(process.pid, ()), strike).latest(Outcome).failure
+
+    assert (failure.kind, failure.error) == (FailureKind.OOM_KILLED, None)
+    assert "likely" in failure.cause
+
+
+def test_a_model_is_refused_as_the_log(tmp_path):
+    with pytest.raises(InputError, match="is a model"):
+        AttachSession(None, (), write_llama(tmp_path / "m.gguf"))
+
+
+def test_a_child_that_cannot_be_opened_at_first_sight_is_still_followed(monkeypatch):
+    def refuse(process):
+        raise psutil.NoSuchProcess(process.pid)
+
+    family = Family()
+    family.adopt(psutil.Process())
+    with running(script(IDLE), **PIPES) as process:
+        process.stdout.readline()
+        with monkeypatch.context() as patch:
+            patch.setattr(psutil.Process, "ppid", refuse)
+            family.refresh()
+
+        assert process.pid in family.refresh()
+
+
 def test_waiting_can_be_cancelled():
     run = watch(AttachSession(None, (), containing=uuid.uuid4().hex), lambda run: True)
 
     assert run.status is Status.CANCELLED
+    assert "No such program appeared" in notes(run)
 
 
 @linux_only

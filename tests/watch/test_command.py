@@ -113,11 +113,21 @@ def test_another_program_is_not_run_to_ask_for_its_help(tmp_path):
     assert not (tmp_path / "start-llama.sh.ran").exists()
 
 
+@linux_only
+def test_typed_variables_choose_the_program_and_let_it_print_its_help(tmp_path):
+    program = program_with_help(tmp_path, f"{BASIC_HELP}3: info\n")
+    program.write_text(program.read_text().replace("touch", '[ "$LIBRARIES" ] || exit 127; :'))
+    launch = typed_launch([f"PATH={tmp_path}:/usr/bin:/bin", "LIBRARIES=here", "llama-server"])
+
+    assert launch.command == (str(program), "-lv", "4")
+
+
 def test_what_cannot_be_launched_is_refused(tmp_path, model):
     for words, reason in (
         (["no-such-program-here"], "no program named"),
         ([str(tmp_path)], "is a folder"),
         (["A=1"], "no program to launch"),
+        ([""], "no program to launch"),
     ):
         with pytest.raises(InputError, match=reason):
             typed_launch(words)

@@ -1,12 +1,16 @@
 """Following a log as it grows."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from loadscope._capture.records import Outcome, Phase, Status
+from loadscope._watch.attach import AttachSession
 from loadscope._watch.feeds import LogFile
 from loadscope._watch.logs import LogSession
 from loadscope._watch.session import StopWhen
-from tests.support.watching import log_text, notes, sizes_mib, watch
+from tests.support.watching import linux_only, log_text, notes, sizes_mib, watch
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
@@ -25,6 +29,22 @@ def test_a_load_that_is_half_written_is_followed_to_its_end(tmp_path, encoding):
 
     assert sizes_mib(run) == {"Vulkan0": 85.77, "Vulkan_Host": 28.69}
     assert run.latest(Outcome).seconds == pytest.approx(0.386917)
+
+
+@linux_only
+@pytest.mark.parametrize("attached", [False, True])
+def test_a_named_pipe_is_followed_while_its_writer_stays(tmp_path, attached):
+    path, stop = tmp_path / "pipe", StopWhen(Phase.READY)
+    os.mkfifo(path)
+    session = (
+        AttachSession(os.getpid(), (), path, stop) if attached else LogSession(path, True, stop)
+    )
+    with ThreadPoolExecutor() as pool:
+        watching = pool.submit(watch, session)
+        with path.open("wb", buffering=0) as pipe:
+            pipe.write(log_text("server").encode())
+
+            assert watching.result().latest(Outcome).seconds == pytest.approx(0.386917)
 
 
 def test_a_later_failure_replaces_the_outcome(tmp_path):

@@ -1,5 +1,6 @@
 """Launching, with small programs that end in each of the ways that a real one can."""
 
+import os
 import subprocess
 import sys
 import threading
@@ -7,6 +8,7 @@ import threading
 import psutil
 import pytest
 
+from loadscope._analysis.summary import summarise
 from loadscope._base.units import MIB
 from loadscope._capture.machine import Machine
 from loadscope._capture.reader import read_run
@@ -15,6 +17,7 @@ from loadscope._capture.records import FailureKind, Note, Outcome, Phase, Status
 from loadscope._capture.watching import LogLine, Program
 from loadscope._plan.device import Device, DeviceKind, Limits
 from loadscope._probes import oom_killer
+from loadscope._watch import child
 from loadscope._watch.command import Launch
 from loadscope._watch.launch import LaunchSession
 from loadscope._watch.log.transcript import HEAD_LINES, TAIL_LINES
@@ -27,6 +30,7 @@ from tests.support.watching import (
     is_gone,
     launch_of,
     linux_only,
+    notes,
     phases,
     running,
     script,
@@ -150,6 +154,53 @@ def test_what_a_launcher_leaves_behind_is_watched_and_ended():
     assert is_gone(*printed_pids(run))
 
 
+@linux_only
+def test_a_daemon_that_leaves_its_parent_and_its_session_is_watched_and_ended():
+    command = ("/bin/sh", "-c", "setsid sh -c 'printf \"%8d\\n\" $$; exec sleep 300' &")
+    run = watch(LaunchSession(Launch(command), ()), has_printed)
+
+    assert run.status is Status.CANCELLED
+    assert is_gone(*printed_pids(run))
+
+
+@linux_only
+def test_a_program_can_still_print_while_it_shuts_down(tmp_path, monkeypatch):
+    monkeypatch.setattr(child, "_GRACE_S", 300)
+    farewell = "echo bye; sleep 0.05; echo bye; : > $0; exit"
+    command = (
+        "/bin/sh",
+        "-c",
+        f"trap '{farewell}' TERM; sleep 300 & echo started; while :; do wait; done",
+    )
+    watch(LaunchSession(Launch((*command, str(tmp_path / "closed"))), ()), has_printed)
+
+    assert (tmp_path / "closed").exists()
+
+
+@linux_only
+def test_the_terminal_gets_its_echo_back():
+    import termios
+
+    controller, terminal = os.openpty()
+    with os.fdopen(controller, "rb"), os.fdopen(terminal, "rb"):
+        before = termios.tcgetattr(terminal)
+        subprocess.run([*COMMAND, "watch", "--", "stty", "-echo"], stdin=terminal, check=True)
+
+        assert termios.tcgetattr(terminal) == before
+
+
+@linux_only
+def test_a_program_too_brief_to_measure_has_no_peak_of_zero():
+    run = watch(LaunchSession(Launch(("/bin/true",)), ()))
+
+    assert summarise(run).peak_rss_bytes != 0
+
+
+def test_several_loads_in_one_launch_are_pointed_out():
+    assert "saw 2 loads" in notes(launched("replay('two-devices'); replay('server')"))
+    assert "loads" not in notes(launched("replay('server')"))
+
+
 def test_an_unexplained_exit_quotes_the_last_line():
     failure = launched("print('no licence'); sys.exit(3)").latest(Outcome).failure
 
@@ -162,8 +213,23 @@ def test_what_a_model_says_is_no_error_if_llama_cpp_exits_cleanly():
     assert watch(LaunchSession(launch, ())).status is Status.OK
 
 
-def test_a_death_during_the_upload_is_timed():
-    run = launched("replay('h100-cut-off'); time.sleep(1); sys.exit(1)")
+def test_what_a_model_says_is_no_error_if_its_chat_is_still_running():
+    code = "replay('server'); print('A Segmentation fault is'); time.sleep(300)"
+    session = LaunchSession(Launch(script(code), name="llama-cli"), ())
+    run = watch(session, lambda run: has_printed(run) and "fault is" in run.latest(LogLine).text)
+
+    assert run.status is Status.OK
+
+
+def test_a_death_during_the_upload_is_timed(tmp_path):
+    def end_it_a_while_after_the_start(run):
+        start_s = run.start_of(Phase.METADATA)
+        if start_s and run.latest(Sample) and run.latest(Sample).t_s > start_s + 0.6:
+            (tmp_path / "end").touch()
+
+    wait = "while not os.path.exists(sys.argv[1]): time.sleep(0.02)"
+    code = f"replay('h100-cut-off')\n{wait}\nsys.exit(1)"
+    run = launched(code, tmp_path / "end", stop_if=end_it_a_while_after_the_start)
 
     outcome = run.latest(Outcome)
     assert outcome.seconds == pytest.approx(outcome.t_s - run.start_of(Phase.METADATA))

@@ -8,6 +8,7 @@ from typing import Any
 from loadscope._probes.probe import Findings, Probe, Unknown
 
 NO_PROCESS = Unknown("No process is being observed yet.")
+_TOO_BRIEF = Unknown("The process ended before its memory could be read.")
 
 
 @dataclass(slots=True)
@@ -108,6 +109,8 @@ class ProcessTree(Probe):
             self._count(snapshot, self._last.get(pid), gaps)
             self._peak_rss_bytes = max(self._peak_rss_bytes, snapshot.peak_rss_bytes or 0)
         self._peak_rss_bytes = max(self._peak_rss_bytes, sums.get("rss_bytes", 0))
+        if not self._peak_rss_bytes:
+            gaps = dict.fromkeys(self.level_fields, _TOO_BRIEF) | gaps
         sums["peak_rss_bytes"] = gaps.get("rss_bytes", self._peak_rss_bytes)
         self._latest = findings = {**sums, **self._totals, **gaps}
         return findings

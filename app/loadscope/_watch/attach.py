@@ -7,22 +7,21 @@ from pathlib import Path
 import psutil
 
 from loadscope._base.errors import InputError
-from loadscope._base.units import MIB
 from loadscope._capture.cards import new_header
 from loadscope._capture.records import Note, Outcome, Phase, PhaseStart, Record, Status
 from loadscope._capture.watching import Program, WatchMode
 from loadscope._plan.device import Device
 from loadscope._plan.options import Loader
 from loadscope._probes.oom_killer import OomKiller
-from loadscope._watch.exits import OOM_KILL
+from loadscope._watch.exits import LIKELY_OOM_KILL
 from loadscope._watch.family import Family
-from loadscope._watch.feeds import POLL_S, Feed, FileFeed, LogFile, Silence, standard_input
+from loadscope._watch.feeds import POLL_S, Feed, LogFile, Silence, feed_of, open_log
 from loadscope._watch.log.times import Moment, arrival
 from loadscope._watch.observer import FROM_OUTSIDE, Observer, ggml_variables
 from loadscope._watch.reading import Ending, Reading
 from loadscope._watch.runtimes import Lookout, RunningProgram, describe
-from loadscope._watch.session import NEVER, STANDARD_INPUT, StopWhen, WatchSession
-from loadscope._watch.traces import is_idle_server, log_of, model_of
+from loadscope._watch.session import NEVER, StopWhen, WatchSession
+from loadscope._watch.traces import is_idle_server, log_of, model_of, most_logged_bytes
 
 _NO_LOG = (
     "This process's log cannot be found, so phases and buffer sizes are unknown. Name the log "
@@ -45,11 +44,10 @@ class AttachSession(WatchSession):
         """Raises InputError."""
         super().__init__(stop, path, log)
         self._devices = devices
-        self._reads_input = log == STANDARD_INPUT
-        self._log = LogFile(log) if log and not self._reads_input else None
+        self._log = open_log(log) if log else None
         self._process = None if pid is None else _open_process(pid)
-        self._lookout = Lookout(containing)
-        if self._log and pid is None:
+        self._lookout = Lookout(containing) if pid is None else None
+        if isinstance(self._log, LogFile) and pid is None:
             self._log.skip_to_end()
 
     def _watch(self) -> Generator[Record, None, None]:
@@ -57,19 +55,21 @@ class AttachSession(WatchSession):
         yield Program(WatchMode.ATTACH)
         reading = Reading(Program(WatchMode.ATTACH))
         observer = Observer(reading, self._devices, self._clock)
-        if not self._process:
+        found = self._process
+        if self._lookout:
             yield Note(0.0, "This watch starts with the next program that loads a model.")
-        found = self._process or self._wait()
+            found = self._wait(self._lookout)
         if not found:
+            yield Note(0.0, "No such program appeared before the watch ended.")
             yield Outcome(0.0, Status.CANCELLED)
             return
         self._start_clock()
         yield from self._record(*found, reading, observer)
 
-    def _wait(self) -> tuple[psutil.Process, RunningProgram] | None:
+    def _wait(self, lookout: Lookout) -> tuple[psutil.Process, RunningProgram] | None:
         limit_s = self._stop.duration_s
         while not self._cancelled.wait(POLL_S) and (limit_s is None or self._clock() < limit_s):
-            if pid := self._lookout.look():
+            if pid := lookout.look():
                 with suppress(InputError):
                     return _open_process(pid)
         return None
@@ -104,22 +104,22 @@ class AttachSession(WatchSession):
         # With no load in sight, the samples are all that was asked for.
         ending = Ending.CUT_OFF if exited else Ending.STOPPED
         ending = ending if reading.load.confirmed else Ending.FINISHED
-        conclusion = reading.conclude(self._clock(), ending, OOM_KILL if killed else None)
+        conclusion = reading.conclude(self._clock(), ending, LIKELY_OOM_KILL if killed else None)
         yield from observer.enrich(conclusion)
 
     def _open_log(
         self, process: psutil.Process, reading: Reading, observer: Observer
     ) -> Generator[Record, None, Feed]:
-        if self._reads_input:
-            return standard_input(self._clock)
         log = self._log or log_of(process)
         if not log:
             yield Note(0.0, _NO_LOG)
             return Silence()
-        is_new = self._process is None
+        if not isinstance(log, LogFile):
+            return feed_of(log, self._clock)
+        is_new, members = self._process is None, observer.family.members.values()
         if is_new and log is not self._log:
-            log.skip_to_end(but_bytes=MIB)
-        if not is_new and is_idle_server(observer.family.members.values()):
+            log.skip_to_end(but_bytes=lambda: most_logged_bytes(process, members))
+        if not is_new and is_idle_server(members):
             log.skip_to_end()
 
         def time_of(line: str) -> Moment:
@@ -129,7 +129,7 @@ class AttachSession(WatchSession):
         yield from observer.enrich(reading.read_last_load(log.peek(), log.new_lines(), time_of))
         if not is_new and reading.load.reached(Phase.CONTEXT):
             yield Note(0.0, "A load in the log was over before this watch began.")
-        return FileFeed(log, self._clock)
+        return feed_of(log, self._clock)
 
 
 def _open_process(pid: int) -> tuple[psutil.Process, RunningProgram]:

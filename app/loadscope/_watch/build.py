@@ -4,13 +4,14 @@ import os
 import re
 import shutil
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
 from loadscope._base.errors import InputError
 from loadscope._watch.child import Child
-from loadscope._watch.feeds import POLL_S, PipeFeed
+from loadscope._watch.feeds import POLL_S
 
 _PATIENCE_S = 60  # some builds wake every GPU before they print their help
 _MAX_LINES = 5000
@@ -18,6 +19,8 @@ _FLAG = re.compile(r"(?<![\w-])--?[a-zA-Z][\w-]*")
 _FLAG_COLUMN = re.compile(r" {0,4}(-\S+(?:,? +-\S+)*)")
 _VERSION = re.compile(r"^version: (.+)", re.MULTILINE)
 _SIBLINGS = ("llama-server", "llama-cli", "llama-completion")
+
+_Variables = tuple[tuple[str, str], ...]  # hashable, for the cache
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,12 +46,14 @@ class Build:
         return f"{self.name} {self.version}" if self.version else self.name
 
 
-def find_program(name: Path | str) -> Path:
-    """Raises InputError."""
+def find_program(name: Path | str, search_path: str | None = None) -> Path:
+    """`search_path` stands in for PATH. Raises InputError."""
+    if not name:
+        raise InputError("There is no program to launch.", "Give one, as in llama-server -m MODEL.")
     text = os.path.expanduser(name)  # noqa: PTH111 (Path would drop a leading "./")
     if isinstance(name, Path) and name.is_file():
         text = str(name.absolute())
-    found = shutil.which(text) or shutil.which(f"{text}.exe")
+    found = shutil.which(text, path=search_path) or shutil.which(f"{text}.exe", path=search_path)
     if found and Path(found).suffix.lower() in (".bat", ".cmd"):
         raise InputError(
             f"{found} is a batch file, which only a shell can run.",
@@ -63,38 +68,40 @@ def find_program(name: Path | str) -> Path:
     raise InputError(f"There is no program named {name}.", "Give its full path, or put it on PATH.")
 
 
-def read_build(binary: Path | str) -> Build:
-    """Runs the program with --help and --version, once for each file. Raises InputError."""
+def read_build(binary: Path | str, variables: Mapping[str, str] | None = None) -> Build:
+    """Runs the program with --help and --version, once for each file. Raises InputError.
+
+    `variables` are those that it needs to start, such as LD_LIBRARY_PATH.
+    """
     path = find_program(binary)
-    return _read(path, path.stat().st_mtime_ns)
+    return _read(path, tuple((variables or {}).items()), path.stat().st_mtime_ns)
 
 
 @lru_cache(maxsize=16)
-def _read(path: Path, _modified_ns: int) -> Build:
-    usage = _answer(path, "--help")
+def _read(path: Path, variables: _Variables, _modified_ns: int) -> Build:
+    usage = _answer(path, "--help", variables)
     columns = (column[1] for line in usage if (column := _FLAG_COLUMN.match(line)))
     flags = frozenset(flag for column in columns for flag in _FLAG.findall(column))
-    version = _version(path) if "--version" in flags else None
+    version = _version(path, variables) if "--version" in flags else None
     if "--repetitions" in flags and not version:
         # llama-bench has no --version, but is built together with programs that do.
         siblings = (path.with_stem(name) for name in _SIBLINGS)
-        version = next((_version(sibling) for sibling in siblings if sibling.is_file()), None)
+        version = next((_version(each, variables) for each in siblings if each.is_file()), None)
     has_log_levels = any("3: info" in line for line in usage)
     return Build(path, path.name.removesuffix(".exe"), version, flags, has_log_levels)
 
 
-def _version(path: Path) -> str | None:
-    found = _VERSION.search("\n".join(_answer(path, "--version")))
+def _version(path: Path, variables: _Variables) -> str | None:
+    found = _VERSION.search("\n".join(_answer(path, "--version", variables)))
     return found[1] if found else None
 
 
-def _answer(path: Path, flag: str) -> list[str]:
+def _answer(path: Path, flag: str, variables: _Variables) -> list[str]:
     lines: list[str] = []
     with Child() as child:
-        child.start([str(path), flag], os.environ)
-        feed = PipeFeed(child.output, time.monotonic)
+        child.start([str(path), flag], os.environ | dict(variables))
+        feed = child.output
         deadline_s = time.monotonic() + _PATIENCE_S
         while not feed.ended and len(lines) < _MAX_LINES and time.monotonic() < deadline_s:
             lines += (text for text, _ in feed.read(POLL_S))
-        feed.close()
     return lines

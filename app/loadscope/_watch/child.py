@@ -4,17 +4,19 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from types import TracebackType
-from typing import IO, Self
+from typing import Self
 
 import psutil
 
 from loadscope._base.children import NO_CONSOLE_WINDOW, module_command
 from loadscope._base.errors import InputError
 from loadscope._base.units import KIB
-from loadscope._watch.family import Family
+from loadscope._watch.family import MARK_VARIABLE, Family
+from loadscope._watch.feeds import Clock, PipeFeed
 from loadscope._watch.warden import kill_all
 
 _GRACE_S = 3.0
@@ -24,13 +26,15 @@ _POLL_S = 0.01
 class Child:
     """Entering starts the warden, `start` the program, and leaving ends both. One thread."""
 
-    output: IO[bytes]  # its stdout and stderr together; the reader closes it
+    output: PipeFeed  # its stdout and stderr together
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock = time.monotonic) -> None:
         self.peak_rss_bytes: int | None = None  # the kernel's figure, once it has exited
         self.family = Family()
         self._program: subprocess.Popen[bytes] | None = None
         self._inherited_peak_bytes = 0
+        self._clock = clock
+        self._after_its_end = ExitStack()
 
     def __enter__(self) -> Self:
         self._warden = subprocess.Popen(
@@ -42,24 +46,26 @@ class Child:
             start_new_session=True,  # out of reach of the Ctrl-C or hang-up that ends us
             creationflags=NO_CONSOLE_WINDOW,
         )
+        self._after_its_end.callback(self._warden.communicate)
         return self
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        try:
+        with self._after_its_end:
             self.end()
-        finally:
-            self._warden.communicate()
 
     def start(
         self, command: Sequence[str], environment: Mapping[str, str], *, share_input: bool = False
     ) -> None:
         """Raises InputError."""
+        mark = self.family.mark = uuid.uuid4().hex
+        if share_input:
+            self._after_its_end.enter_context(_terminal_restored())
         try:
             self._program = subprocess.Popen(
                 command,
-                env=environment,
+                env={**environment, MARK_VARIABLE: mark},
                 bufsize=0,
                 stdin=None if share_input else subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
@@ -74,7 +80,9 @@ class Child:
                 "Check that it is a program built for this system.",
             ) from error
         assert self._program.stdout
-        self.output = self._program.stdout
+        self.output = PipeFeed(self._program.stdout, self._clock)
+        # No sooner: a program that prints into a closed pipe dies of SIGPIPE.
+        self._after_its_end.callback(self.output.close)
         self._tell_warden([self._program.pid])
         self._inherited_peak_bytes = _own_peak_bytes()
         self.family.session = self._program.pid
@@ -124,6 +132,23 @@ class Child:
         assert self._warden.stdin
         with suppress(OSError):
             self._warden.stdin.write(b"".join(b"%d\n" % pid for pid in pids))
+
+
+@contextmanager
+def _terminal_restored() -> Iterator[None]:
+    """llama-cli turns the echo off, and does not turn it on again when it is ended."""
+    if sys.platform == "win32" or not os.isatty(0):
+        yield
+    else:
+        import termios
+
+        modes = termios.tcgetattr(0)
+        try:
+            yield
+        finally:
+            with suppress(termios.error):
+                if termios.tcgetattr(0) != modes:  # setting them would stop a background job
+                    termios.tcsetattr(0, termios.TCSANOW, modes)
 
 
 def _console_flags(share_input: bool) -> int:

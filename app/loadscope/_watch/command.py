@@ -67,13 +67,11 @@ def typed_launch(words: Sequence[str]) -> Launch:
     """
     assignments = list(takewhile(_ASSIGNMENT.match, words))
     variables = {name: value for name, _, value in (word.partition("=") for word in assignments)}
-    if len(assignments) == len(words):
-        raise InputError("There is no program to launch.", "Give one, as in llama-server -m MODEL.")
-    program, *arguments = words[len(assignments) :]
-    path = find_program(program)
+    program, *arguments = words[len(assignments) :] or [""]
+    path = find_program(program, variables.get("PATH"))
     name, version = runtime_of(path.name, [program, *arguments]) or path.stem, None
     # Any other program might take --help for an order to start its work.
-    if _is_llama_program(path) and (build := read_build(path)).is_llama_cpp:
+    if _is_llama_program(path) and (build := read_build(path, variables)).is_llama_cpp:
         name, version = build.name, build.version
         arguments = [*_verbosity(build, arguments, {**os.environ, **variables}), *arguments]
     return Launch((str(path), *arguments), variables, name, version, model_named_in(arguments))

@@ -19,6 +19,12 @@ OOM_KILL = Failure(
     LESS_IN_RAM,
     error="SIGKILL",
 )
+# Without an exit code, its victim may have been another process.
+LIKELY_OOM_KILL = Failure(
+    FailureKind.OOM_KILLED,
+    "The program ended as the kernel's out-of-memory killer struck, and was its likely victim.",
+    f"`journalctl -k` names the victim. {LESS_IN_RAM}",
+)
 
 
 def was_asked_to_stop(exit_code: int | None) -> bool:

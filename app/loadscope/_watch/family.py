@@ -6,6 +6,11 @@ from contextlib import suppress
 
 import psutil
 
+# Set for a launched program, so that a daemon that leaves its parent and session is still known.
+MARK_VARIABLE = "LOADSCOPE_LAUNCH"
+# In refreshes. A process that is still being made may not yet show its parent or its variables.
+_AGES_AT_A_LOOK = (0, 1, 2, 4, 16, 64)
+
 
 class Family:
     """`refresh` belongs to one thread; `pids` may be called from any."""
@@ -14,8 +19,9 @@ class Family:
         """Of the processes that exist by now, only those that `adopt` finds will belong."""
         self.members: dict[int, psutil.Process] = {}
         self.session: int | None = None  # Linux: all of it belongs, a daemon's orphans included
+        self.mark: str | None = None  # whoever has this in MARK_VARIABLE belongs
         self._pids: tuple[int, ...] = ()
-        self._seen = set(psutil.pids())
+        self._ages = dict.fromkeys(psutil.pids(), max(_AGES_AT_A_LOOK))
 
     def adopt(self, root: psutil.Process, *, with_descendants: bool = False) -> None:
         self.members[root.pid] = root
@@ -33,11 +39,11 @@ class Family:
 
     def refresh(self) -> list[int]:
         """Returns the newcomers. A child stays a member after its parent has gone."""
-        listed = set(psutil.pids())
+        self._ages = {pid: self._ages.get(pid, -1) + 1 for pid in psutil.pids()}
         # Only new processes are opened, since reading them all would disturb the load.
-        strangers = _with_parents(listed - self._seen - set(self.members))
-        self._seen = listed
-        if self.session in strangers:
+        young = {pid for pid, age in self._ages.items() if age in _AGES_AT_A_LOOK}
+        strangers = _with_parents(young - set(self.members))
+        if self.session in strangers and self._ages[self.session] == 0:
             self.session = None  # its number has gone to another program
         joined: list[int] = []
         while kin := [pid for pid, entry in strangers.items() if self._is_kin(*entry)]:
@@ -52,8 +58,9 @@ class Family:
             if parent := self.members.get(parent_pid):
                 # Windows keeps the id of a parent long gone, which another process may now have.
                 return parent.create_time() <= process.create_time()
-            if self.session and sys.platform != "win32":
-                return os.getsid(process.pid) == self.session
+            if self.session and sys.platform != "win32" and os.getsid(process.pid) == self.session:
+                return True
+            return bool(self.mark) and process.environ().get(MARK_VARIABLE) == self.mark
         return False
 
 

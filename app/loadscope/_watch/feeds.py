@@ -17,6 +17,7 @@ from loadscope._watch.log.decoding import LineDecoder
 from loadscope._watch.log.times import Moment, arrival
 
 POLL_S = 0.05
+STANDARD_INPUT = Path("-")
 
 _CHUNK_BYTES = 64 * KIB
 _WAITING_CHUNKS = 256  # beyond this, a program that floods its output waits for us
@@ -24,6 +25,12 @@ _PIPE_TICK_S = 1e-6
 _FILE_POLL_S = 0.01
 _LAST_WORDS_S = 1.0
 _MARK_BYTES = 4
+_NOT_TEXT = {
+    b"GGUF": ("a model", "Load it instead."),
+    b"\x1f\x8b": ("compressed", "Unpack it first."),
+    b"PK\x03\x04": ("a zip archive", "Unpack it first."),
+    b'{"type":"loadscope-run"': ("a Loadscope run", "Open it as one, or use `loadscope show`."),
+}
 
 Clock = Callable[[], float]
 TimedLine = tuple[str, Moment]
@@ -60,9 +67,10 @@ class Silence:
 class PipeFeed:
     """A thread of its own notes when each piece arrives, and closes the pipe at its end."""
 
-    def __init__(self, pipe: IO[bytes], clock: Clock, tick_s: float = _PIPE_TICK_S) -> None:
+    def __init__(self, pipe: IO[bytes] | Path, clock: Clock) -> None:
+        """A path is a stream. Its lines may have waited on their way, so their times are coarse."""
         self.ended = False
-        self._tick_s = tick_s
+        self._tick_s = POLL_S if isinstance(pipe, Path) else _PIPE_TICK_S
         self._closed = False
         self._decoder = LineDecoder()
         self._chunks: queue.Queue[tuple[float, bytes]] = queue.Queue(_WAITING_CHUNKS)
@@ -97,8 +105,8 @@ class PipeFeed:
             while True:  # makes room, should the thread be waiting for some
                 self._chunks.get_nowait()
 
-    def _pump(self, pipe: IO[bytes], clock: Clock) -> None:
-        with suppress(OSError), pipe:
+    def _pump(self, source: IO[bytes] | Path, clock: Clock) -> None:
+        with suppress(OSError), open_stream(source) if isinstance(source, Path) else source as pipe:
             while not self._closed and (chunk := pipe.read(_CHUNK_BYTES)):
                 self._chunks.put((clock(), chunk))
         self._chunks.put((clock(), b""))
@@ -116,23 +124,26 @@ class LogFile:
         if path.is_dir():
             raise InputError(f"{path} is a folder.", "Choose the log inside it.")
         try:
-            path.open("rb").close()
+            with path.open("rb") as file:
+                head = file.read(max(map(len, _NOT_TEXT))) if path.is_file() else b""
         except OSError as error:
-            raise InputError(
-                f"Cannot read {path}: {error.strerror}.", "Check the path and its permissions."
-            ) from error
+            raise unreadable(path, error) from error
+        for magic, (what, way_out) in _NOT_TEXT.items():
+            if head.startswith(magic):
+                raise InputError(f"{path} is {what}, not a plain log.", way_out)
 
     def peek(self) -> Iterator[str]:
         """The lines that are still to be read, without moving on."""
         return copy.deepcopy(self).new_lines(last=True)
 
-    def skip_to_end(self, but_bytes: int = 0) -> None:
+    def skip_to_end(self, but_bytes: Callable[[], int] = lambda: 0) -> None:
+        """`but_bytes` is asked once the end is known, since both may be growing."""
         with suppress(OSError), self.path.open("rb") as file:
             mark = file.read(_MARK_BYTES)  # which tells the encoding
-            if (size_bytes := file.seek(0, os.SEEK_END)) > but_bytes:
+            if (offset_bytes := file.seek(0, os.SEEK_END) - but_bytes()) > 0:
                 self._decoder.feed(mark)
                 self._decoder.drop_unfinished_line()
-                self._offset_bytes = size_bytes - but_bytes
+                self._offset_bytes = offset_bytes
 
     def new_lines(self, *, last: bool = False) -> Iterator[str]:
         """`last` also gives a final line that has no line break."""
@@ -172,6 +183,24 @@ class FileFeed:
         pass
 
 
-def standard_input(clock: Clock) -> PipeFeed:
-    """Lines may have waited in whatever feeds us, so their times count as coarse."""
-    return PipeFeed(io.FileIO(0, closefd=False), clock, POLL_S)
+def open_log(path: Path) -> LogFile | Path:
+    """A stream stays a path: standard input, or a pipe as from <(journalctl). Raises InputError."""
+    with suppress(OSError):
+        if path == STANDARD_INPUT or (path.is_fifo() and os.access(path, os.R_OK)):
+            return path
+    return LogFile(path)
+
+
+def feed_of(log: LogFile | Path, clock: Clock) -> Feed:
+    return FileFeed(log, clock) if isinstance(log, LogFile) else PipeFeed(log, clock)
+
+
+def open_stream(path: Path) -> IO[bytes]:
+    """It can be read only once. Blocks until a named pipe has a writer."""
+    return io.FileIO(0, closefd=False) if path == STANDARD_INPUT else io.FileIO(path)
+
+
+def unreadable(path: Path, error: OSError) -> InputError:
+    name = "standard input" if path == STANDARD_INPUT else path
+    cause = f"Cannot read {name}: {error.strerror}."
+    return InputError(cause, "Check the path and its permissions.")

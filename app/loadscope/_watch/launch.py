@@ -1,7 +1,6 @@
 """Starts a program, and records its load."""
 
 from collections.abc import Generator, Sequence
-from contextlib import closing
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -18,7 +17,6 @@ from loadscope._probes.oom_killer import OomKiller
 from loadscope._watch.child import Child
 from loadscope._watch.command import Launch, settings_launch
 from loadscope._watch.exits import diagnose_exit, was_asked_to_stop
-from loadscope._watch.feeds import PipeFeed
 from loadscope._watch.observer import FROM_OUTSIDE, Observer, ggml_variables
 from loadscope._watch.reading import Ending, Reading
 from loadscope._watch.runtimes import is_only_a_client
@@ -55,7 +53,7 @@ class LaunchSession(WatchSession):
         yield program
         reading = Reading(program)
         observer = Observer(reading, self._devices, self._clock)
-        with Child() as child:
+        with Child(self._clock) as child:
             yield from observer.introduce(launch.model_path, ggml_variables(launch.environment()))
             if observer.model:
                 yield from prepare_cache(
@@ -85,11 +83,10 @@ class LaunchSession(WatchSession):
         except InputError as error:
             return Ending.CUT_OFF, Failure(FailureKind.OTHER, error.cause, error.way_out)
         observer.family = child.family
-        with closing(PipeFeed(child.output, self._clock)) as feed:
-            yield PhaseStart(started_s, Phase.OPEN)
-            exited = yield from self._follow(reading, feed, child.is_running, observer)
-            exit_code = child.exit_code() if exited else None
-            yield from observer.enrich(reading.finish())
+        yield PhaseStart(started_s, Phase.OPEN)
+        exited = yield from self._follow(reading, child.output, child.is_running, observer)
+        exit_code = child.exit_code() if exited else None
+        yield from observer.enrich(reading.finish())
         if exit_code is None:
             return Ending.STOPPED, None
         yield replace(reading.program, exit_code=exit_code)

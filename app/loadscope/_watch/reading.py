@@ -5,7 +5,7 @@ from enum import Enum, auto
 from itertools import islice
 
 from loadscope._base.units import format_count
-from loadscope._capture.records import Failure, Note, Outcome, Phase, Record, Status
+from loadscope._capture.records import Failure, FailureKind, Note, Outcome, Phase, Record, Status
 from loadscope._capture.watching import Program, WatchMode
 from loadscope._watch.feeds import POLL_S, TimedLine
 from loadscope._watch.log.load import Load
@@ -87,11 +87,20 @@ class Reading:
         yield load.outcome(t_s, status, failure)
 
     def _trusts_the_logs_error(self, ending: Ending) -> bool:
-        is_llama_cpp = (self.program.name or "").startswith("llama-")
-        if ending is Ending.FINISHED and is_llama_cpp and self.load.reached(Phase.READY):
-            return False  # it exited cleanly, so those words were the model's own
+        if self._quotes_the_model(ending):
+            return False
         # An error that is not fatal in itself counts only if the log ends on it.
         return bool(self.load.failed_at) or ending is Ending.CUT_OFF
+
+    def _quotes_the_model(self, ending: Ending) -> bool:
+        """Whether llama.cpp outlived an error that it printed after ready."""
+        name, failure = self.program.name or "", self.load.failure
+        if not (failure and name.startswith("llama-") and self.load.reached(Phase.READY)):
+            return False
+        # A server prints no answers, and as a router it outlives its children.
+        chats = self.program.mode is WatchMode.LAUNCH and name != "llama-server"
+        is_death = failure.kind in (FailureKind.CRASH, FailureKind.OOM_KILLED)
+        return ending is Ending.FINISHED or (ending is Ending.STOPPED and chats and is_death)
 
     def _status(self, ending: Ending) -> Status:
         if self.load.reached(Phase.CONTEXT) or ending is Ending.FINISHED:
@@ -99,8 +108,14 @@ class Reading:
         return Status.CANCELLED if ending is Ending.STOPPED else Status.INTERRUPTED
 
     def _gaps(self, status: Status) -> Iterator[str]:
-        """Why something that the user expects is missing."""
+        """Why something that the user expects is missing, or is not what it seems."""
         load = self.load
+        count = self._parser.attempts.upload_count
+        if count > 1 and self.program.mode is not WatchMode.LOG:
+            yield (
+                f"The watch saw {format_count(count, 'load')}. The time and the buffers are the "
+                "last one's; the peaks span them all."
+            )
         if status is Status.INTERRUPTED and load.phase:
             yield f"The log ends in the {load.phase} phase, with no error in it."
         if status is not Status.OK:

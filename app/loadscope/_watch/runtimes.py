@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -11,6 +11,7 @@ import psutil
 
 _LLAMA_CPP = re.compile(r"llama-(?!swap|quantize|gguf)[\w-]+|llamafile.*|rpc-server")
 _CLIENTS = ("docker", "podman", "ssh", "wsl", "lms")
+_SHELLS = ("sh", "bash", "dash", "zsh", "fish")
 _ASKS_ONLY = {"--help", "-h", "--version", "--list-devices"}
 # A launcher takes its final name and arguments a moment after it appears.
 _LOOKS_AT_A_NEWCOMER = 40
@@ -74,18 +75,27 @@ class Lookout:
     def __init__(self, containing: str | None = None) -> None:
         self._text = containing
         self._looks_left = dict.fromkeys(psutil.pids(), 0)
+        # A script may become the program at any age, through exec. Windows has no such thing.
+        self._shells = _shells_among(_describe_all(set() if psutil.WINDOWS else set(psutil.pids())))
 
     def look(self) -> int | None:
         self._looks_left = {
             pid: self._looks_left.get(pid, _LOOKS_AT_A_NEWCOMER + 1) - 1 for pid in psutil.pids()
         }
-        newcomers = {pid for pid, count in self._looks_left.items() if count > 0}
-        return next((p.pid for p in _describe_all(newcomers) if self._wanted(p)), None)
+        shells = _shells_among(_describe_all(self._shells))
+        self._looks_left |= dict.fromkeys(self._shells - shells, _LOOKS_AT_A_NEWCOMER)
+        newcomers = list(_describe_all({pid for pid, left in self._looks_left.items() if left > 0}))
+        self._shells = shells | _shells_among(newcomers)
+        return next((program.pid for program in newcomers if self._wanted(program)), None)
 
     def _wanted(self, program: RunningProgram) -> bool:
         if not self._text:
             return starts_a_load(program)
         return self._text.lower() in " ".join((program.name, *program.command)).lower()
+
+
+def _shells_among(programs: Iterable[RunningProgram]) -> set[int]:
+    return {p.pid for p in programs if p.command and PurePath(p.command[0]).name in _SHELLS}
 
 
 def _describe_all(pids: set[int]) -> Iterator[RunningProgram]:

@@ -29,7 +29,6 @@ class StopWhen:
 
 
 NEVER = StopWhen()
-STANDARD_INPUT = Path("-")
 
 
 class WatchSession(ABC):

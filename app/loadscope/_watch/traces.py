@@ -1,6 +1,7 @@
 """Finds the model and the log of a process that we did not start."""
 
 import os
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import psutil
 
 from loadscope._base.errors import InputError
+from loadscope._base.units import MIB
 from loadscope._watch.command import model_named_in
 from loadscope._watch.feeds import LogFile
 from loadscope._watch.runtimes import describe, starts_a_load
@@ -39,6 +41,14 @@ def log_of(process: psutil.Process) -> LogFile | None:
             if is_ollama and (log := _error_output(server) or _ollama_app_log()):
                 return log
     return None
+
+
+def most_logged_bytes(new: psutil.Process, family: Iterable[psutil.Process]) -> int:
+    """How much of the end of its log can be a new process's. Before that lie others' loads."""
+    if sys.platform == "linux" and _error_output(new):
+        with suppress(psutil.Error, OSError, AttributeError):  # a kernel may not count them
+            return min(MIB, sum(member.io_counters().write_chars for member in family))
+    return MIB
 
 
 def is_idle_server(processes: Iterable[psutil.Process]) -> bool:
