@@ -48,6 +48,21 @@ def test_damaged_lines_are_skipped_and_counted(path):
     assert "2 damaged lines" in run.latest(Note).text
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        '{"type":"phase","t_s":1e308,"phase":"open"}',
+        '{"type":"phase","t_s":100000000000,"phase":"open"}',
+        '{"type":"ceiling","device":null,"bytes_per_s":1E300,"method":""}',
+        '{"type":"sample","t_s":1,"host":{"rss_bytes":%s}}' % ("9" * 400),
+    ],
+    ids=["time", "whole time", "rate", "size"],
+)
+def test_a_figure_that_no_machine_gives_counts_as_damage(path, line):
+    path.write_bytes(CONTENT + line.encode() + b"\n")
+    assert "1 damaged line" in read_run(path).latest(Note).text
+
+
 @given(position=st.integers(0, len(CONTENT) - 1), junk=st.binary(max_size=8))
 def test_any_damage_gives_a_run_or_a_message(tmp_path_factory, position, junk):
     path = tmp_path_factory.getbasetemp() / "fuzzed.loadscope"

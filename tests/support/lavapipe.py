@@ -6,9 +6,12 @@ import os
 import platform
 import shutil
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
+
+from loadscope._session.devices import list_devices
 
 
 def manifests(count, scratch=None):
@@ -16,6 +19,8 @@ def manifests(count, scratch=None):
     if sys.platform == "win32":
         if count > 1:
             pytest.skip("a second software device is set up on Linux only")
+        if problem := _windows_problem():
+            pytest.skip(problem)
         return []
     folder = Path("/usr/share/vulkan/icd.d")
     candidates = [folder / f"lvp_icd.{platform.machine()}.json", folder / "lvp_icd.json"]
@@ -37,6 +42,12 @@ def environment(driver_manifests):
         "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
         "NODEVICE_SELECT": "1",
     }
+
+
+@cache
+def _windows_problem():
+    """There the tests take whatever device the system has, since none can be installed for them."""
+    return list_devices().problem
 
 
 def _copy_of(manifest, scratch):

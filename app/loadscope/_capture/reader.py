@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import zipfile
 import zlib
 from pathlib import Path
@@ -20,6 +21,9 @@ MAX_RUN_BYTES = 128 * MIB
 _FIRST_LINE_MARK = b'"loadscope-run"'
 _SNIFF_BYTES = 512
 _MAX_DAMAGED_LINES = 1000
+_MAX_SECONDS = 1e10
+_MAX_RATE = 1e15
+_MAYBE_HUGE = re.compile(rb"\d{11}|\d[eE]")
 _UNPACKING_ERRORS = (EOFError, zlib.error, zipfile.BadZipFile, gzip.BadGzipFile, RuntimeError)
 
 
@@ -73,7 +77,23 @@ def _decode_body(line: bytes) -> Record | None:
         return None
     if isinstance(record, Landed) and len(record.times_s) != len(record.total_bytes):
         return None
+    if _MAYBE_HUGE.search(line) and not _is_plausible(msgspec.to_builtins(record)):
+        return None
     return record
+
+
+def _is_plausible(value: object, key: str = "") -> bool:
+    """No reading comes near these limits, and beyond them arithmetic overflows."""
+    match value:
+        case dict():
+            return all(_is_plausible(each, name) for name, each in value.items())
+        case list() | tuple():
+            return all(_is_plausible(each, key) for each in value)
+        case float():
+            return abs(value) < (_MAX_RATE if key.endswith("per_s") else _MAX_SECONDS)
+        case int():
+            return abs(value) < 1 << 64
+    return True
 
 
 def _read_whole(path: Path) -> bytes:

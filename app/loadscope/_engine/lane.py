@@ -41,7 +41,7 @@ class Lane:
         self._route_is_chosen = threading.Event()
         self._writes_directly = True
         self._ledger = ledger
-        self._ring = Ring(ledger.landed)
+        self._ring = Ring(ledger.landed, self._is_held_up)
         self._scratches = ExitStack()
         self._adopt(style)
 
@@ -67,6 +67,9 @@ class Lane:
     @property
     def _reader_count(self) -> int:
         return min(self.style.readers, len(self.chunks))
+
+    def _is_held_up(self) -> bool:
+        return self.style.allocating_holds_up_copies and not self.driver_is_free.is_set()
 
     def _adopt(self, style: Style) -> None:
         self.style = style

@@ -21,7 +21,9 @@ Parcel = tuple[Slot, int, Chunk, Allocation, float]
 
 
 class Ring:
-    def __init__(self, on_landed: OnLanded) -> None:
+    def __init__(self, on_landed: OnLanded, is_held_up: Callable[[], bool]) -> None:
+        """`is_held_up` says when a wait for a slot is really one for an allocation."""
+        self._is_held_up = is_held_up
         self._on_landed = on_landed
         self._lock = threading.Lock()
         self._handle = ExitStack()
@@ -46,7 +48,7 @@ class Ring:
 
     def take(self, worker: Worker) -> Slot:
         """For a reader: a slot whose previous copy has finished."""
-        worker.begin(Activity.BACKED_UP)
+        worker.begin(Activity.QUEUED if self._is_held_up() else Activity.BACKED_UP)
         while True:
             try:
                 return self._free.get(timeout=WAIT_SLICE_S)

@@ -9,7 +9,11 @@ from loadscope._capture.machine import DriveKind
 from loadscope._engine.memory_types import MemoryWishes
 from loadscope._plan.options import Loader, LoadMode, LoadSettings, RepackOrder, Route
 from loadscope._plan.plan import Buffer, BufferKind, Plan
-from loadscope._plan.spelling import NO_VIDMEM_VARIABLE, SYSMEM_FALLBACK_VARIABLE
+from loadscope._plan.spelling import (
+    NO_VIDMEM_VARIABLE,
+    PREFER_HOST_VARIABLE,
+    SYSMEM_FALLBACK_VARIABLE,
+)
 from loadscope._probes.nvml import NVIDIA_VENDOR_ID
 
 CHUNK_BYTES = 4 * MIB
@@ -52,6 +56,7 @@ class Style:
     blocking: bool = True  # each copy is waited for at once
     direct: bool = False  # write into device memory, where that is mapped
     copies_after_allocating: bool = False  # and no longer writes directly from then on
+    allocating_holds_up_copies: bool = False
     from_disk: bool = False
     drops_pages: bool = False  # of the mapping, once they are copied
     temporary: Temporary = Temporary.NONE
@@ -132,13 +137,15 @@ def _tuned_style(buffer: Buffer, plan: Plan, settings: LoadSettings, around: Sur
     direct = settings.host_visible_vidmem and mode is not LoadMode.DIO
     # NVIDIA's driver holds up copies while it allocates; after that they are faster than
     # direct writes. Neither matters while a drive sets the pace.
-    waits = device.vendor_id == NVIDIA_VENDOR_ID and not from_disk
+    held_up = device.vendor_id == NVIDIA_VENDOR_ID
+    waits = held_up and not from_disk
     return replace(
         style,
         chunk_bytes=chunk_bytes,
         slots=slots if settings.async_uploads else style.readers,
         blocking=not settings.async_uploads,
         direct=direct and settings.route is not Route.STAGED,
+        allocating_holds_up_copies=held_up,
         copies_after_allocating=waits and not (direct and settings.route is Route.DIRECT),
     )
 
@@ -196,7 +203,7 @@ def _llama_schedule(plan: Plan, settings: LoadSettings, variables: Mapping[str, 
     wishes = MemoryWishes(
         settings.host_visible_vidmem and NO_VIDMEM_VARIABLE not in variables,
         settings.sysmem_fallback or SYSMEM_FALLBACK_VARIABLE in variables,
-        prefer_host="GGML_VK_PREFER_HOST_MEMORY" in variables,
+        prefer_host=PREFER_HOST_VARIABLE in variables,
     )
     return Schedule(
         _load_order(plan, repack_order),

@@ -17,6 +17,7 @@ _NO_SPLIT = Unknown(
     "This Windows does not tell private from mapped memory; that needs 22H2 with the update of "
     "September 2023. The working set and the commit charge are shown instead."
 )
+_NO_COMMIT = Unknown("This system does not report a process's commit charge.")
 _DENIED = Unknown(
     "The memory and reads of a service or another user's process cannot be seen. "
     "Run Loadscope as administrator to see them.",
@@ -135,7 +136,7 @@ def _levels(memory: MemoryCounters) -> dict[str, Any]:
         "rss_bytes": memory.WorkingSetSize,
         "private_bytes": private_bytes or _NO_SPLIT,
         "file_bytes": max(0, memory.WorkingSetSize - private_bytes) if private_bytes else _NO_SPLIT,
-        "commit_bytes": memory.PrivateUsage,
+        "commit_bytes": memory.PrivateUsage or _NO_COMMIT,  # no live process has none
     }
 
 
