@@ -1,12 +1,13 @@
 import pytest
 
 from loadscope._analysis.comparison import Spread
+from loadscope._analysis.ranking import Load, row_of
 from loadscope._analysis.verdict import Severity
 from loadscope._base.units import GIB
-from loadscope._capture.records import FailureKind, ModeUsed, Phase, PhaseStart
+from loadscope._capture.records import FailureKind, ModelCard, ModeUsed, Phase, PhaseStart
 from loadscope._plan.device import DeviceKind
 from loadscope._plan.options import Loader, LoadMode
-from tests.support.runs import comparison_of, failure, gpu, row
+from tests.support.runs import comparison_of, failure, gpu, make_run, row
 
 NONE, DIO = LoadMode.NONE, LoadMode.DIO
 LOST = failure(FailureKind.DEVICE_LOST)
@@ -25,6 +26,11 @@ def test_a_row_has_the_median_the_range_and_the_median_run():
     assert made.seconds == Spread(1.5, 1.0, 3.0)
     assert made.run.records[-1].seconds == 1.5
     assert made.cells()[2] == "1.50 s (1.00 to 3.00)"
+
+
+def test_the_rate_is_the_models_size_over_the_time_whatever_was_loaded_twice():
+    run = make_run(ModelCard("Tied", tensor_bytes=6 * GIB), seconds=2.0)
+    assert row_of(row([2.0]).variant, [Load(run, None)]).bytes_per_s.median == 3 * GIB
 
 
 def test_rows_are_ranked_by_time_with_failures_last():

@@ -87,6 +87,14 @@ def test_bad_usage_exits_with_2_and_saves_nothing(model, flags, complaint):
     assert (done.stdout, saved_runs()) == ("", [])
 
 
+@linux_only
+@pytest.mark.parametrize(
+    "words", [(), ("show",), ("load",), ("watch", "--"), ("watch", "--log")], ids=" ".join
+)
+def test_a_name_too_long_to_look_up_is_bad_input(words):
+    assert "bug" not in loadscope(*words, "a" * 5000, expect=2).stderr
+
+
 def test_a_misspelt_command_is_not_taken_for_a_file():
     assert "The commands are" in loadscope("laod", expect=2).stderr
 

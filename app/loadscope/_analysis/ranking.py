@@ -56,7 +56,7 @@ def row_of(variant: Variant, loads: Sequence[Load]) -> Row:
         error=None,
         load_count=len(measured),
         seconds=seconds,
-        bytes_per_s=_rates(measured[0].bytes_loaded, seconds),
+        bytes_per_s=_rates(_model_bytes(measured[0]), seconds),
         peak_rss_bytes=_spread_of(facts.peak_rss_bytes for facts in measured),
         peak_vram_bytes=_spread_of(facts.peak_vram_bytes for facts in measured),
         run=middle.run,
@@ -64,6 +64,11 @@ def row_of(variant: Variant, loads: Sequence[Load]) -> Row:
         remark=_remark(variant, measured),
         weights_seconds=_spread_of(map(_weights_s, measured)),
     )
+
+
+def _model_bytes(facts: Facts) -> int | None:
+    """The same in every row: only our loaders count a tied embedding's second copy as loaded."""
+    return (facts.model and facts.model.tensor_bytes) or facts.bytes_loaded
 
 
 def _spread_of(values: Iterable[float | None]) -> Spread | None:

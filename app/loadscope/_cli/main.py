@@ -1,6 +1,7 @@
 """Parses the command line, and turns every error into a message and an exit code."""
 
 import argparse
+import errno
 import io
 import os
 import sys
@@ -26,6 +27,9 @@ _COMMANDS = {
     "watch": "record another program's load, or read its log",
 }
 
+# Even asking whether such a path exists raises these.
+_BAD_PATH_ERRORS = (errno.ENAMETOOLONG, errno.EACCES)
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
@@ -44,6 +48,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return ExitCode.FAILED
     except Exception as error:
+        if isinstance(error, OSError) and error.errno in _BAD_PATH_ERRORS and error.filename:
+            print_error(f"Cannot use {error.filename}: {error.strerror}. Check the path.")
+            return ExitCode.BAD_INPUT
         print_error(describe_crash(error))
         return ExitCode.FAILED
 

@@ -48,6 +48,13 @@ class Build:
 
 def find_program(name: Path | str, search_path: str | None = None) -> Path:
     """`search_path` stands in for PATH. Raises InputError."""
+    try:
+        return _find_program(name, search_path)
+    except OSError as error:
+        raise InputError(f"Cannot use {name}: {error.strerror}.", "Check the path.") from error
+
+
+def _find_program(name: Path | str, search_path: str | None) -> Path:
     if not name:
         raise InputError("There is no program to launch.", "Give one, as in llama-server -m MODEL.")
     text = os.path.expanduser(name)  # noqa: PTH111 (Path would drop a leading "./")
