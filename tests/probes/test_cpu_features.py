@@ -2,11 +2,21 @@ import pytest
 from numpy._core._multiarray_umath import __cpu_features__ as numpy_features
 
 from loadscope._plan.cpu import CpuFeatures
-from loadscope._probes.cpu_features import features_in_cpuinfo, read_cpu_features
+from loadscope._probes.cpu_features import (
+    avx_features_by_numpy,
+    features_in_cpuinfo,
+    read_cpu_features,
+)
 
 
 def test_this_cpu_has_avx2_if_numpy_finds_it():
     assert (CpuFeatures.AVX2 in read_cpu_features()) == numpy_features.get("AVX2", False)
+
+
+def test_the_source_for_an_older_windows_agrees_with_the_system():
+    avx = CpuFeatures.AVX2 | CpuFeatures.AVX512
+    assert avx_features_by_numpy() & CpuFeatures.AVX2 == read_cpu_features() & CpuFeatures.AVX2
+    assert avx_features_by_numpy() in avx
 
 
 @pytest.mark.parametrize(
