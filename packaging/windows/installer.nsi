@@ -20,6 +20,7 @@ AllowSkipFiles off
 !define UNINSTALL_KEY "Software\Microsoft\Windows\CurrentVersion\Uninstall\Loadscope"
 !define WINDOW "$INSTDIR\loadscope-gui.exe"
 !define OPEN_COMMAND '"${WINDOW}" "%1"'
+!define OLDEST_BUILD 17763 ; Windows 10, version 1809
 !define EXIT_STILL_RUNNING 3
 !define SHCNE_ASSOCCHANGED 0x08000000
 
@@ -168,7 +169,8 @@ SectionEnd
 
 Function .onInit
     ${IfNot} ${AtLeastWin10}
-        MessageBox MB_ICONSTOP "Loadscope needs Windows 10 or later." /SD IDOK
+    ${OrIfNot} ${AtLeastBuild} ${OLDEST_BUILD}
+        MessageBox MB_ICONSTOP "Loadscope needs Windows 10 (version 1809) or later." /SD IDOK
         Abort
     ${EndIf}
     ReadRegDWORD $2 HKCU "${UNINSTALL_KEY}" DesktopShortcut

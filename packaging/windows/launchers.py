@@ -32,7 +32,7 @@ def write_launchers(bundle: Path, work: Path) -> list[Path]:
     _draw_icon(work)
     console, window = bundle / "loadscope.exe", bundle / "loadscope-gui.exe"
     _compile(console, "Loadscope command line", work, _SOURCES / "console.c")
-    _compile(window, "Loadscope", work, _SOURCES / "window.c", "-mwindows", "-lshlwapi")
+    _compile(window, "Loadscope", work, _SOURCES / "window.c", "-mwindows")
     shutil.copy(_SOURCES / "loadscope_window.py", bundle / "runtime" / "packages")
     return [console, window]
 

@@ -7,7 +7,6 @@
 #include "python.h"
 
 #include <shlobj.h>
-#include <shlwapi.h>
 #include <stdlib.h>
 #include <strsafe.h>
 
@@ -62,17 +61,17 @@ static void end_busy_cursor(void) {
 }
 
 /* Returns the window's exit code, or the error that kept it from starting. */
-static DWORD run_window(HANDLE log) {
+static DWORD run_window(const wchar_t *arguments, HANDLE log) {
     static wchar_t self[MAX_TEXT], command[MAX_TEXT];
     GetModuleFileNameW(NULL, self, MAX_TEXT);
-    StringCchPrintfW(command, MAX_TEXT, L"\"%ls\" -P -m loadscope_window %ls", self,
-                     PathGetArgsW(GetCommandLineW()));
+    StringCchPrintfW(command, MAX_TEXT, L"\"%ls\" -P -m loadscope_window %ls", self, arguments);
     STARTUPINFOW start = {.cb = sizeof start,
                           .dwFlags = STARTF_USESTDHANDLES,
                           .hStdOutput = log,
                           .hStdError = log};
     PROCESS_INFORMATION window;
-    if (!CreateProcessW(self, command, NULL, NULL, TRUE, 0, NULL, NULL, &start, &window))
+    if (!CreateProcessW(self, command, NULL, NULL, TRUE, CREATE_UNICODE_ENVIRONMENT, NULL, NULL,
+                        &start, &window))
         return GetLastError();
     AllowSetForegroundWindow(window.dwProcessId);
     end_busy_cursor();
@@ -98,11 +97,11 @@ static void explain_failure(DWORD exit_code, HANDLE log, DWORD first_byte) {
 }
 
 int WINAPI wWinMain(HINSTANCE instance, HINSTANCE previous, wchar_t *arguments, int show) {
-    (void)instance, (void)previous, (void)arguments, (void)show;
+    (void)instance, (void)previous, (void)show;
     if (is_module_command(__argc, __wargv)) return run_python((wchar_t *[]){NULL}, __argc, __wargv);
     HANDLE log = open_log();
     DWORD first_byte = size_of(log);
-    DWORD exit_code = run_window(log);
+    DWORD exit_code = run_window(arguments, log);
     /* When the user signs out, Windows ends the window with a code of its own. */
     if (exit_code != 0 && !GetSystemMetrics(SM_SHUTTINGDOWN))
         explain_failure(exit_code, log, first_byte);

@@ -25,6 +25,7 @@ _DEVICE_DESCRIPTOR = struct.Struct("<12xII8xI")  # VendorIdOffset, ProductIdOffs
 _INCURS_SEEK_PENALTY_OFFSET = 8
 _SHARE_READ_AND_WRITE, _OPEN_EXISTING = 3, 3
 _ROOM = 1024  # for a name or a descriptor
+_FILE_SYSTEM_ROOM = 261  # MAX_PATH + 1, the most that GetVolumeInformationW allows
 
 
 def describe_drive(path: Path) -> Drive:
@@ -32,8 +33,8 @@ def describe_drive(path: Path) -> Drive:
     kernel32 = dlls.library("kernel32")
     root = ctypes.create_unicode_buffer(len(str(path)) + _ROOM)
     dlls.succeed(kernel32.GetVolumePathNameW(str(path), root, len(root)))
-    file_system = ctypes.create_unicode_buffer(_ROOM)
-    kernel32.GetVolumeInformationW(root, None, 0, None, None, None, file_system, _ROOM)
+    file_system = ctypes.create_unicode_buffer(_FILE_SYSTEM_ROOM)
+    kernel32.GetVolumeInformationW(root, None, 0, None, None, None, file_system, len(file_system))
     drive = Drive(_KINDS_BY_DRIVE_TYPE.get(kernel32.GetDriveTypeW(root), DriveKind.UNKNOWN))
     if drive.kind is DriveKind.UNKNOWN:
         with suppress(OSError):  # a volume that spans disks does not answer
