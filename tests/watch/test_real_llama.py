@@ -1,9 +1,9 @@
 """The real llama.cpp on lavapipe."""
 
 import json
-import os
 import re
 import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,6 +36,11 @@ from tests.support.watching import has_outcome, phases, sizes_mib, watch
 pytestmark = [pytest.mark.llama, pytest.mark.usefixtures("llama_bin", "one_device")]
 
 SEE_LAVAPIPE = "GGML_VK_VISIBLE_DEVICES=0"
+# A small process of its own, since a child's peak starts at its parent's, and pytest's is large.
+PRINT_PEAK_KIB = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:]);"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)"
+)
 
 
 @pytest.fixture(scope="module")
@@ -53,9 +58,9 @@ def test_llama_bench_gives_its_logs_buffers_and_the_kernels_peak(llama_bin, mode
     path = tmp_path / "run.loadscope"
     bench = [llama_bin / "llama-bench", "-m", model.path, "-p", "0", "-n", "1", "-r", "1"]
     command = [*COMMAND, "watch", "--json", "--output", path, "--", SEE_LAVAPIPE, *bench]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as app:
-        summary = json.loads(app.stdout.read())
-        largest_descendant_bytes = os.wait4(app.pid, 0)[2].ru_maxrss * KIB
+    done = subprocess.run([sys.executable, "-c", PRINT_PEAK_KIB, *command], capture_output=True)
+    summary = json.loads(done.stdout)
+    largest_descendant_bytes = int(done.stderr.split()[-1]) * KIB
     run = read_run(path)
 
     assert (summary["status"], summary["load_mode"]) == ("ok", "mmap")
