@@ -1,6 +1,7 @@
 """The real llama.cpp on lavapipe."""
 
 import json
+import os
 import re
 import subprocess
 import sys
