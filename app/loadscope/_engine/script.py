@@ -6,6 +6,7 @@ on progress, watches for stalls and low RAM, and can report the outcome without 
 
 import os
 import threading
+import time
 from contextlib import ExitStack
 
 from loadscope._capture.machine import DriveKind, Machine
@@ -182,7 +183,7 @@ class _Script:
         worker: Worker,
     ) -> None:
         job, context = self._job, self._context
-        disk_before_bytes = read_own_memory().disk_read_bytes
+        disk_before_bytes, cpu_before_s = read_own_memory().disk_read_bytes, time.process_time()
         self._loading = True
         context.enter(Phase.OPEN)
         source = handles.enter_context(
@@ -193,7 +194,8 @@ class _Script:
         context.enter(Phase.HOLD)
         self._loading = False
         source.check_unchanged()
-        self._close_the_books(pipeline, disk_before_bytes, worker)
+        busy_s = (time.process_time() - cpu_before_s) / around.cores
+        self._close_the_books(pipeline, disk_before_bytes, busy_s, worker)
         pipeline.tidy(source, worker)
         self._pause(HOLD_S)
         if job.settings.verify:
@@ -205,19 +207,23 @@ class _Script:
             self._measure_ceilings(pipeline, around, worker)
 
     def _close_the_books(
-        self, pipeline: Pipeline, disk_before_bytes: int | None, worker: Worker
+        self, pipeline: Pipeline, disk_before_bytes: int | None, busy_s: float, worker: Worker
     ) -> None:
         starts_s = self._context.phase_starts_s
         self._seconds = round(starts_s[Phase.HOLD] - starts_s[Phase.OPEN], 6)
         memory = read_own_memory()
         self._peak_rss_bytes = memory.peak_rss_bytes
-        used_disk = True
+        # The drive can have held up the load only while cores stood idle, and only if it was read.
+        max_disk_share = 1 - busy_s / self._seconds
         if memory.disk_read_bytes is not None and disk_before_bytes is not None:
             threshold_bytes = self._job.plan.tensor_bytes * _DISK_SHARE_THAT_COUNTS
-            used_disk = memory.disk_read_bytes - disk_before_bytes > threshold_bytes
+            if memory.disk_read_bytes - disk_before_bytes <= threshold_bytes:
+                max_disk_share = 0
         readers = [each for lane in pipeline.lanes.values() for each in lane.readers]
         self._context.emit(
-            split_time(starts_s, starts_s[Phase.HOLD], worker, readers, used_disk=used_disk)
+            split_time(
+                starts_s, starts_s[Phase.HOLD], worker, readers, max_disk_share=max_disk_share
+            )
         )
 
     def _measure_ceilings(self, pipeline: Pipeline, around: Surroundings, worker: Worker) -> None:

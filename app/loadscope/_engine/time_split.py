@@ -12,16 +12,22 @@ def split_time(
     conductor: Worker,
     readers: Sequence[Worker],
     *,
-    used_disk: bool,
+    max_disk_share: float,
 ) -> TimeSplit:
-    """Each phase's length is shared out as its threads spent their time."""
+    """Each phase's length is shared out as its threads spent their time.
+
+    A read's time without the CPU is a wait for the drive, up to `max_disk_share` of a phase. Beyond
+    that it was a wait for a core.
+    """
     marks_s = [*starts_s.values(), end_s]
     lengths_s = {
         phase: max(0.0, min(marks_s[index + 1], end_s) - marks_s[index])
         for index, phase in enumerate(starts_s)
     }
-    prefetch = _shares([conductor], lengths_s.get(Phase.PREFETCH, 0), used_disk, reading_only=True)
-    upload = _shares(readers, lengths_s.get(Phase.UPLOAD, 0), used_disk, reading_only=False)
+    prefetch = _shares(
+        [conductor], lengths_s.get(Phase.PREFETCH, 0), max_disk_share, reading_only=True
+    )
+    upload = _shares(readers, lengths_s.get(Phase.UPLOAD, 0), max_disk_share, reading_only=False)
     allocate_s, disk_s, copy_s, gpu_s = (a + b for a, b in zip(prefetch, upload, strict=True))
     allocate_s += lengths_s.get(Phase.ALLOCATE, 0)
     parts_s = (lengths_s.get(Phase.OPEN, 0), allocate_s, disk_s, copy_s, gpu_s)
@@ -29,16 +35,14 @@ def split_time(
 
 
 def _shares(
-    workers: Sequence[Worker], length_s: float, used_disk: bool, *, reading_only: bool
+    workers: Sequence[Worker], length_s: float, max_disk_share: float, *, reading_only: bool
 ) -> list[float]:
     def total_s(*activities: Activity) -> float:
         counted = [each for each in activities if each is Activity.READING or not reading_only]
         return sum(worker.totals_s[each] for worker in workers for each in counted)
 
-    # Time in a read without the CPU is the drive's, unless nothing came from the drive: then it
-    # was a wait for a core.
     off_cpu_s = total_s(Activity.READING) - sum(worker.read_cpu_s for worker in workers)
-    disk_s = max(0.0, off_cpu_s) if used_disk else 0.0
+    disk_s = max(0.0, min(off_cpu_s, max_disk_share * total_s(*Activity)))
     parts_s = [
         total_s(Activity.QUEUED, Activity.ALLOCATING),
         disk_s,

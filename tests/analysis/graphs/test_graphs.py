@@ -192,6 +192,12 @@ def test_the_heap_budget_stands_in_for_a_vendors_figure():
     assert (driver.curve.at(1), driver.origin.source) == (700 * MIB, "VK_EXT_memory_budget")
 
 
+def test_a_software_devices_heap_is_not_taken_for_this_loads():
+    reading = GpuReading(heaps=(HeapReading(700 * MIB, GIB),))
+    run = small_run(Sample(1, HostReading(), {"Vulkan0": reading}), kind=DeviceKind.SOFTWARE)
+    assert not trace(run, VRAM, "Driver's figure").curve.known
+
+
 def test_a_probe_that_fails_midway_leaves_a_gap_and_its_reason():
     run = small_run(
         Source(0, "Vulkan0", ("process_bytes",), "NVML"),

@@ -127,7 +127,7 @@ def test_without_vulkan_it_says_why_and_loads_into_ram(launch, model, monkeypatc
         monkeypatch.setenv(name, str(tmp_path / "none.json"))
     app = launch(model)
     assert "driver" in app.sidebar.devices.status.text()
-    assert "changes nothing here" in app.sidebar.loading.remark.text()
+    assert "would not change the memory used" in app.sidebar.loading.remark.text()
     assert app.load().status is Status.OK
     assert app.view.header.title.text().endswith("CPU")
 

@@ -12,6 +12,7 @@ from loadscope._capture.machine import GpuCard, Machine
 from loadscope._capture.readings import GpuReading, Sample, Source
 from loadscope._capture.records import BufferCard, Held, Landed, Phase, RamClass, Use
 from loadscope._capture.run import Run
+from loadscope._plan.device import DeviceKind
 from loadscope._plan.options import Loader
 from loadscope._plan.plan import BufferKind
 
@@ -137,7 +138,9 @@ class RunSeries:
             )
 
     def _local_heaps(self, device: str) -> list[int]:
-        if not (card := self.card(device)):
+        card = self.card(device)
+        # For a software device, Mesa reports the use of the whole machine's RAM.
+        if not card or card.device.kind is DeviceKind.SOFTWARE:
             return []
         shared = card.device.shares_host_memory
         return [i for i, heap in enumerate(card.device.heaps) if heap.device_local or shared]

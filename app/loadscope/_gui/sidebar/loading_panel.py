@@ -91,4 +91,6 @@ class LoadingPanel(Section):
             reason = why_vidmem_cannot_differ(prepared.plan, settings.loader, os.environ)
         # It stays in use, since the command that the user copies may be for another machine.
         restyle(self.vidmem, "role", "idle" if reason else "")
-        self.remark.say(reason and f"{self.vidmem.text()} changes nothing here. {reason}")
+        self.remark.say(
+            reason and f"{self.vidmem.text()} would not change the memory used. {reason}"
+        )
