@@ -30,7 +30,7 @@ def model_card(model: Model) -> ModelCard:
         layer_count=model.layer_count,
         tensor_count=len(model.tensors),
         tensor_bytes=model.tensor_bytes,
-        file_bytes=sum(shard.size_bytes for shard in model.shards),
+        file_bytes=model.file_bytes,
         shard_count=len(model.shards),
     )
 

@@ -74,7 +74,7 @@ def _overview_json(model: Model) -> dict[str, object]:
         "layer_count": model.layer_count,
         "tensor_count": len(model.tensors),
         "tensor_bytes": model.tensor_bytes,
-        "file_bytes": sum(shard.size_bytes for shard in model.shards),
+        "file_bytes": model.file_bytes,
         "shards": len(model.shards),
         "types": list(map(asdict, _type_totals(model))),
         "warnings": model.warnings,

@@ -15,7 +15,7 @@ from loadscope._base.units import format_rate, format_seconds
 from loadscope._capture.live import LiveRun
 from loadscope._capture.records import Note, Phase, PhaseStart, Status, Topic
 from loadscope._capture.run import Run
-from loadscope._cli.output import ExitCode, print_warning
+from loadscope._cli.output import ExitCode, print_status, print_warning
 
 _REDRAW_S = 0.1
 _EXIT_CODES = {Status.OK: ExitCode.DONE, Status.CANCELLED: ExitCode.CANCELLED}
@@ -31,7 +31,7 @@ def follow(live: LiveRun) -> Run:
             if isinstance(record, Note) and record.topic in (Topic.STALL, Topic.NOT_SAVED):
                 print_warning(record.text)  # these cannot wait for the summary
             if isinstance(record, PhaseStart) and record.phase is Phase.RESIDENT:
-                print("The model is loaded. Press Ctrl-C to unload it.", file=sys.stderr)
+                print_status("The model is loaded. Press Ctrl-C to unload it.")
             if not bar.disable and time.monotonic() - drawn_s > _REDRAW_S:
                 drawn_s = time.monotonic()
                 _draw(bar, task, progress_of(run))

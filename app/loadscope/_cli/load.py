@@ -1,12 +1,11 @@
 """Load a model, record the run and summarise it."""
 
 import argparse
-import sys
 from pathlib import Path
 
 from loadscope._capture.writer import check_output
 from loadscope._cli.live import exit_code, follow
-from loadscope._cli.output import ExitCode
+from loadscope._cli.output import ExitCode, print_status
 from loadscope._cli.placement import devices_for
 from loadscope._cli.settings import add_settings_arguments, settings_from
 from loadscope._cli.show import print_summary
@@ -45,6 +44,6 @@ def run(arguments: argparse.Namespace) -> ExitCode:
 def _sample() -> Path:
     path = sample_path()
     if not path.exists():
-        print(f"Writing a sample model of random weights to {path}", file=sys.stderr)
+        print_status(f"Writing a sample model of random weights to {path}")
         write_sample(path)
     return path

@@ -29,12 +29,17 @@ def print_line(text: str = "") -> None:
     print(printable(text))
 
 
+def print_status(text: str) -> None:
+    """On standard error, so that it never mixes with a JSON document."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
 def print_warning(text: str) -> None:
-    print(f"warning: {printable(text)}", file=sys.stderr)
+    print_status(f"warning: {text}")
 
 
 def print_error(text: str) -> None:
-    print(f"error: {printable(text)}", file=sys.stderr)
+    print_status(f"error: {text}")
 
 
 def print_facts(facts: Iterable[tuple[str, str]]) -> None:

@@ -2,19 +2,17 @@
 
 import argparse
 import math
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from loadscope._base.errors import InputError
-from loadscope._base.text import printable
 from loadscope._base.units import format_bytes, format_seconds
 from loadscope._capture.live import LiveRun
 from loadscope._capture.records import Outcome, Phase, Record, Status
 from loadscope._capture.watching import LogLine
 from loadscope._cli.live import exit_code, follow
-from loadscope._cli.output import ExitCode, print_json, print_line, print_table
+from loadscope._cli.output import ExitCode, print_json, print_line, print_status, print_table
 from loadscope._cli.placement import add_placement_arguments, devices_for, placement_from
 from loadscope._cli.show import print_summary
 from loadscope._model.reader import read_model
@@ -83,13 +81,13 @@ def run(arguments: argparse.Namespace) -> ExitCode:
         if arguments.dry_run:
             return _print_command(launch, arguments.json)
         live = LaunchSession(replace(launch, shares_input=True), devices, stop, arguments.output)
-        _say(f"Launching: {launch.text}")
+        print_status(f"Launching: {launch.text}")
     elif arguments.pid is not None or arguments.next is not None:
         devices = devices_for(Placement())
         live = AttachSession(
             arguments.pid, devices, arguments.log, stop, arguments.output, arguments.next
         )
-        _say("Watching; Ctrl-C stops." if arguments.pid else "Waiting; start the load now.")
+        print_status("Watching; Ctrl-C stops." if arguments.pid else "Waiting; start the load now.")
     else:
         live = LogSession(arguments.log, arguments.follow, stop, arguments.output)
     goes_on = stop.phase is None and (arguments.follow or not isinstance(live, LogSession))
@@ -118,10 +116,12 @@ class _Narrated:
         phase = None
         for record in self.live.records():
             if isinstance(record, LogLine) and self.shows_output:
-                _say(record.text)
+                print_status(record.text)
             if isinstance(record, Outcome) and phase is Phase.READY and self.goes_on_after_ready:
                 phase = None
-                _say(f"Ready; load time {format_seconds(record.seconds)}. Ctrl-C stops watching.")
+                print_status(
+                    f"Ready; load time {format_seconds(record.seconds)}. Ctrl-C stops watching."
+                )
             phase = getattr(record, "phase", phase)
             yield record
 
@@ -182,10 +182,6 @@ def _list(as_json: bool) -> ExitCode:
     rows = [(str(p.pid), p.name, p.runtime or "", format_bytes(p.rss_bytes)) for p in shown]
     print_table(("PID", "Name", "Runtime", "RAM"), rows, right=("PID", "RAM"))
     return ExitCode.DONE
-
-
-def _say(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
 
 
 def _seconds(text: str) -> float:

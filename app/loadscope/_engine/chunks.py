@@ -100,8 +100,12 @@ def cut(spots: Sequence[Spot], chunk_bytes: int | None, *, coalesce: bool) -> li
     for spot in spots:
         for start_bytes, size_bytes in _pieces(spot, chunk_bytes, on_file_grid=coalesce):
             offset_bytes = spot.tensor.offset_bytes + start_bytes
-            joins = coalesce and chunk_bytes and chunks
-            if not (joins and _continues(chunks[-1], spot, offset_bytes, chunk_bytes or 1)):
+            if not (
+                coalesce
+                and chunk_bytes
+                and chunks
+                and _continues(chunks[-1], spot, offset_bytes, chunk_bytes)
+            ):
                 chunks.append(Chunk(spot.tensor.shard, offset_bytes, spot.block))
             chunks[-1].add(spot, start_bytes, size_bytes)
     return chunks

@@ -1,6 +1,5 @@
-"""The devices of a load, each opened by the first thread that needs it."""
+"""The devices of a load, opened when they are first needed."""
 
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Self
@@ -20,7 +19,6 @@ class Gpus:
 
     def __init__(self, devices: Sequence[Device]) -> None:
         self._facts = {device.name: device for device in devices}
-        self._locks = {device.name: threading.Lock() for device in devices}
         self._opened: dict[str, LogicalDevice] = {}
         with ExitStack() as handles:
             listed = handles.enter_context(Instance()).physical_devices if devices else []
@@ -37,15 +35,15 @@ class Gpus:
         return {name: each.read_heaps for name, each in self._physical.items() if each.has_budget}
 
     def open(self, name: str, worker: Worker, *, transfer_queue: bool) -> LogicalDevice:
+        """For the one thread that allocates on this device."""
         worker.begin(Activity.GPU, "vkCreateDevice")
-        with self._locks[name]:
-            if name not in self._opened:
-                self._opened[name] = LogicalDevice(
-                    self._physical[name],
-                    self._facts[name],
-                    transfer_queue=transfer_queue,
-                    admit=worker.context.guard.admit,
-                )
+        if name not in self._opened:
+            self._opened[name] = LogicalDevice(
+                self._physical[name],
+                self._facts[name],
+                transfer_queue=transfer_queue,
+                admit=worker.context.guard.admit,
+            )
         worker.begin(Activity.IDLE)
         return self._opened[name]
 

@@ -6,7 +6,7 @@ from typing import Self
 
 from loadscope._base.units import format_bytes, round_up
 from loadscope._capture.records import FailureKind, Use
-from loadscope._engine.crew import Activity, Worker
+from loadscope._engine.crew import WAIT_SLICE_S, Activity, Worker
 from loadscope._engine.failures import CallError
 from loadscope._engine.host_memory import ram_class_of
 from loadscope._engine.memory_types import staging_types
@@ -15,7 +15,7 @@ from loadscope._engine.vk.api import VulkanError
 from loadscope._engine.vk.copier import Copier, Copiers
 from loadscope._engine.vk.logical import Allocation, LogicalDevice
 
-_WAIT_SLICE_NS = 50_000_000  # how often a wait looks up to see whether the load has stopped
+_WAIT_SLICE_NS = round(WAIT_SLICE_S * 1e9)
 
 
 @dataclass(frozen=True, slots=True)

@@ -50,5 +50,9 @@ class Model:
         return self.shards[0].path
 
     @property
+    def file_bytes(self) -> int:
+        return sum(shard.size_bytes for shard in self.shards)
+
+    @property
     def tensor_bytes(self) -> int:
         return sum(tensor.size_bytes for tensor in self.tensors)

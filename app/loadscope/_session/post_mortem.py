@@ -16,6 +16,7 @@ from loadscope._capture.records import (
     TensorProgress,
 )
 from loadscope._capture.run import Run
+from loadscope._engine.failures import WAYS_OUT
 from loadscope._model.model import Shard
 
 _UNREADABLE_MAPPING = ("SIGBUS", "exception 0xC0000006")
@@ -54,7 +55,7 @@ def explain_death(
     if ending in _UNREADABLE_MAPPING:
         kind, call = FailureKind.READ, "a read of the mapped file"
         cause = f"The mapped model could not be read{place} ({ending}{_shrinkage(shards)})."
-        way_out = "Check the drive and that nothing is changing the file, then open it again."
+        way_out = WAYS_OUT[kind]
     elif ending == "SIGKILL" and oom_killer_ran:
         kind = FailureKind.OOM_KILLED
         cause = f"The kernel's out-of-memory killer ended the loader{place} ({ending})."
