@@ -1,11 +1,14 @@
 """A cell for each layer and destination, which fills as its tensors land."""
 
 import math
+from collections.abc import Iterator
 
+import numpy as np
 from PySide6.QtCore import QPointF, QRectF, QSize, Signal
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
+from loadscope._analysis.graphs.curves import Floats
 from loadscope._analysis.graphs.layer_map import Cell, LayerMap
 from loadscope._analysis.graphs.scales import round_step
 from loadscope._base.units import format_bytes, format_count
@@ -72,33 +75,50 @@ class LayerMapView(QWidget):
     def _paint_cells(self, painter: QPainter, layers: LayerMap) -> None:
         theme, first = self.theme, self.box_of(layers, (0, 0))
         planned, landed = layers.planned_bytes(), layers.landed_bytes()
-        gap = 1 if first.width() >= 4 else 0
+        shares = np.divide(landed, planned, out=np.zeros_like(landed), where=planned != 0)
         for row, name in enumerate(layers.buffers):
             label = QRectF(0, row * first.height(), first.left() - 8, first.height() - 2)
             write(painter, label, name, font(SMALL_PX, tabular=False), theme.text)
             colour = theme.device_colour(name)
-            waiting = blend(colour, theme.surface, 0.28)
-            for column, size_bytes in enumerate(planned[row]):
-                box = first.translated(column * first.width(), row * first.height())
-                box.adjust(0, 0, -gap, -2)
-                painter.fillRect(box, waiting if size_bytes else QColor(theme.hover))
-                if landed[row, column]:
-                    box.setTop(box.bottom() - box.height() * landed[row, column] / size_bytes)
-                    painter.fillRect(box, QColor(colour))
+            cell = first.translated(0, row * first.height())
+            _fill_row(painter, cell, (planned[row] == 0) * 1.0, QColor(theme.hover))
+            _fill_row(painter, cell, (planned[row] != 0) * 1.0, blend(colour, theme.surface, 0.28))
+            _fill_row(painter, cell, shares[row], QColor(colour))
         if self.selected:
             painter.setPen(QColor(theme.text))
             painter.drawRect(self.box_of(layers, self.selected).adjusted(-1, 0, -1, -2))
 
     def _paint_axis(self, painter: QPainter, layers: LayerMap) -> None:
         first = self.box_of(layers, (len(layers.buffers), 0))
-        step = max(1, round(round_step(_LABEL_SPACING / max(first.width(), 0.01))))
-        last = len(layers.layers) - 1
+        width, last = first.width(), len(layers.layers) - 1
+        step = max(1, round(round_step(_LABEL_SPACING / max(width, 0.01))))
+        clear_of_ends = _LABEL_SPACING * 0.7
         for column, name in enumerate(layers.layers):
-            clear_of_ends = min(column, last - column) * first.width() >= _LABEL_SPACING * 0.7
-            if column in (0, last) or (name.isdigit() and int(name) % step == 0 and clear_of_ends):
-                middle = min(first.center().x() + column * first.width(), self.width() - 9)
+            on_step = name.isdigit() and int(name) % step == 0
+            if column in (0, last) or (
+                on_step and min(column, last - column) * width >= clear_of_ends
+            ):
+                middle = min(first.center().x() + column * width, self.width() - 9)
                 box = QRectF(middle - 20, first.top(), 40, _AXIS_HEIGHT - 2)
                 write(painter, box, name, font(10), self.theme.muted, CENTRE)
+
+
+def _fill_row(painter: QPainter, first: QRectF, shares: Floats, colour: QColor) -> None:
+    """Fills that share of each cell, from below. Equal cells that touch are filled as one."""
+    left, width = first.left(), first.width()
+    bottom, height = first.bottom() - 2, first.height() - 2
+    gap = 1 if width >= 4 else 0
+    for start, end in _stretches(shares, merged=not gap):
+        filled = height * float(shares[start])
+        box = QRectF(left + start * width, bottom - filled, (end - start) * width - gap, filled)
+        painter.fillRect(box, colour)
+
+
+def _stretches(shares: Floats, *, merged: bool) -> Iterator[tuple[int, int]]:
+    """The start and the end of each that is not empty."""
+    starts = np.flatnonzero(np.diff(shares, prepend=np.nan)) if merged else np.arange(shares.size)
+    ends, filled = np.append(starts[1:], shares.size), shares[starts] != 0
+    return zip(starts[filled].tolist(), ends[filled].tolist(), strict=True)
 
 
 def name_cell(layers: LayerMap, cell: Cell) -> str:

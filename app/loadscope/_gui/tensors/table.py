@@ -1,12 +1,9 @@
 """The table's model. It sorts and filters with arrays, so that 10,000 rows stay smooth."""
 
 import math
-import re
-from collections.abc import Callable
 from enum import IntEnum
 
 import numpy as np
-from numpy.typing import NDArray
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QObject, QPersistentModelIndex, Qt
 from PySide6.QtGui import QIcon
 
@@ -15,10 +12,10 @@ from loadscope._analysis.graphs.spans import TensorSpans
 from loadscope._base.units import format_bytes, format_rate, format_seconds
 from loadscope._capture.run import Run
 from loadscope._gui.plots.brush import LEFT, RIGHT, dot_icon, one_line, plain_tip
+from loadscope._gui.tensors.catalogue import Catalogue, Indexes
 from loadscope._gui.theme import LIGHT, Theme
 
 Index = QModelIndex | QPersistentModelIndex
-Indexes = NDArray[np.intp]
 
 _TOP = QModelIndex()
 # Plain numbers, since a view asks for seven roles of every cell that it paints.
@@ -40,6 +37,8 @@ class Column(IntEnum):
 
 
 _NUMERIC = (Column.SIZE, Column.START, Column.DURATION, Column.RATE)
+_COLUMNS = tuple(Column)
+_ALIGNMENTS = tuple((RIGHT if column in _NUMERIC else LEFT).value for column in Column)
 
 
 class TensorTable(QAbstractTableModel):
@@ -52,10 +51,11 @@ class TensorTable(QAbstractTableModel):
         self._words: list[str] = []
         self._only: Indexes | None = None
         self._sorting: tuple[Column, Qt.SortOrder] | None = None
-        self._fixed_keys: dict[Column, Floats] = {}
+        self._catalogue = Catalogue(())
 
     def set_spans(self, spans: TensorSpans, zero_s: float) -> None:
-        self._spans, self._zero_s, self._fixed_keys, self._only = spans, zero_s, {}, None
+        self._spans, self._zero_s, self._only = spans, zero_s, None
+        self._catalogue = Catalogue(spans.tensors)
         self._refilter()
 
     def set_filter(self, text: str, only: Indexes | None) -> None:
@@ -75,22 +75,22 @@ class TensorTable(QAbstractTableModel):
         return 0 if parent.isValid() else self.rows.size
 
     def columnCount(self, parent: Index = _TOP) -> int:
-        return 0 if parent.isValid() else len(Column)
+        return 0 if parent.isValid() else len(_COLUMNS)
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = _TEXT) -> object:
         if orientation is not Qt.Orientation.Horizontal:
             return None
         if role == _TEXT:
             return Column(section).name.capitalize()
-        return _alignment(section) if role == _ALIGNMENT else None
+        return _ALIGNMENTS[section] if role == _ALIGNMENT else None
 
     def data(self, index: Index, role: int = _TEXT) -> str | int | QIcon | None:
         if role == _TEXT:
-            return self._text(int(self.rows[index.row()]), Column(index.column()))
+            return self._text(index)
         if role == _TIP and index.column() not in _NUMERIC:
-            return plain_tip(self._text(int(self.rows[index.row()]), Column(index.column())))
+            return plain_tip(self._text(index))
         if role == _ALIGNMENT:
-            return _alignment(index.column())
+            return _ALIGNMENTS[index.column()]
         if role == _ICON and index.column() == Column.DESTINATION:
             buffer = self._spans.tensors[self.rows[index.row()]].buffer
             return dot_icon(self.theme.device_colour(buffer))
@@ -100,38 +100,35 @@ class TensorTable(QAbstractTableModel):
         self._sorting = (Column(column), order) if column >= 0 else None
         self._resort()
 
-    def _text(self, number: int, column: Column) -> str:
+    def _text(self, index: Index) -> str:
+        number, column = int(self.rows[index.row()]), _COLUMNS[index.column()]
         tensor = self._spans.tensors[number]
+        match column:
+            case Column.NAME:
+                return one_line(tensor.name)
+            case Column.TYPE:
+                return one_line(tensor.type_name)
+            case Column.SHAPE:
+                return " × ".join(map(str, tensor.shape))
+            case Column.SIZE:
+                return format_bytes(tensor.size_bytes)
+            case Column.DESTINATION:
+                return one_line(tensor.buffer)
         start_s = float(self._spans.starts_s[number])
         duration_s = float(self._spans.ends_s[number]) - start_s
-        if column >= Column.START and math.isnan(duration_s):
+        if math.isnan(duration_s):
             return "–"
-        spellings: dict[Column, Callable[[], str]] = {
-            Column.NAME: lambda: tensor.name,
-            Column.TYPE: lambda: tensor.type_name,
-            Column.SHAPE: lambda: " × ".join(map(str, tensor.shape)),
-            Column.SIZE: lambda: format_bytes(tensor.size_bytes),
-            Column.DESTINATION: lambda: tensor.buffer,
-            Column.START: lambda: f"{start_s - self._zero_s:.3f} s",
-            Column.DURATION: lambda: format_seconds(duration_s),
-            Column.RATE: lambda: format_rate(
-                tensor.size_bytes / duration_s if duration_s else None
-            ),
-        }
-        return one_line(spellings[column]())
+        if column is Column.START:
+            return f"{start_s - self._zero_s:.3f} s"
+        if column is Column.DURATION:
+            return format_seconds(duration_s)
+        return format_rate(tensor.size_bytes / duration_s if duration_s else None)
 
     def _refilter(self) -> None:
         self.beginResetModel()
         rows = np.arange(len(self._spans.tensors)) if self._only is None else self._only
-        if self._words:
-            rows = rows[np.array([self._matches(number) for number in rows], bool)]
-        self.rows = self._ordered(rows)
+        self.rows = self._ordered(self._catalogue.matching(self._words, rows))
         self.endResetModel()
-
-    def _matches(self, number: int) -> bool:
-        tensor = self._spans.tensors[number]
-        text = f"{tensor.name} {tensor.type_name} {tensor.buffer}".casefold()
-        return all(word in text for word in self._words)
 
     def _resort(self) -> None:
         """The selection follows its tensors."""
@@ -156,8 +153,16 @@ class TensorTable(QAbstractTableModel):
         spans = self._spans
         durations_s: Floats = spans.ends_s - spans.starts_s
         match column:
+            case Column.NAME:
+                return self._catalogue.name_ranks
+            case Column.TYPE:
+                return self._catalogue.type_ranks
+            case Column.SHAPE:
+                return self._catalogue.shape_ranks
             case Column.SIZE:
                 return spans.sizes_bytes
+            case Column.DESTINATION:
+                return self._catalogue.destination_ranks
             case Column.START:
                 return spans.starts_s
             case Column.DURATION:
@@ -165,16 +170,3 @@ class TensorTable(QAbstractTableModel):
             case Column.RATE:
                 rates: Floats = spans.sizes_bytes / np.where(durations_s > 0, durations_s, np.nan)
                 return rates
-        if column not in self._fixed_keys:
-            texts = [_padded(self._text(number, column)) for number in range(len(spans.tensors))]
-            self._fixed_keys[column] = np.unique(texts, return_inverse=True)[1].astype(np.float64)
-        return self._fixed_keys[column]
-
-
-def _padded(text: str) -> str:
-    """So that blk.2 sorts before blk.10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), text.casefold())
-
-
-def _alignment(column: int) -> int:
-    return (RIGHT if column in _NUMERIC else LEFT).value
