@@ -44,10 +44,11 @@ class Curve:
         near = self.between(start_s, end_s)
         if not near.times_s.size or near.times_s[-1] < start_s or near.times_s[0] > end_s:
             return None
-        at_edges = np.interp((start_s, end_s), near.times_s, near.values)
-        values = np.concatenate((at_edges, near.values[1:-1]))
-        low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
-        return None if np.isnan(low) else (low, high)
+        at_start, at_end = np.interp((start_s, end_s), near.times_s, near.values).tolist()
+        inner = near.values[1:-1]
+        low = float(np.fmin(at_end, np.fmin.reduce(inner, initial=at_start)))
+        high = float(np.fmax(at_end, np.fmax.reduce(inner, initial=at_start)))
+        return None if math.isnan(low) else (low, high)
 
     def until(self, end_s: float) -> "Curve":
         count = int(self.times_s.searchsorted(end_s, side="right"))

@@ -14,15 +14,18 @@ def envelope(whole: Curve, start_s: float, end_s: float, columns: int) -> Curve:
     times_s, values = visible.times_s, visible.values
     if times_s.size <= 2 * columns:
         return visible
-    edges_s = start_s + np.arange(columns + 1) * ((end_s - start_s) / columns)
-    edges = np.concatenate(((0,), times_s.searchsorted(edges_s), (times_s.size,)))
+    edges = np.empty(columns + 3, np.intp)
+    edges[0], edges[-1] = 0, times_s.size
+    edges[1:-1] = times_s.searchsorted(
+        start_s + np.arange(columns + 1) * ((end_s - start_s) / columns)
+    )
     occupied = edges[1:] > edges[:-1]
     firsts, lasts = edges[:-1][occupied], edges[1:][occupied] - 1
     lows, highs = np.fmin.reduceat(values, firsts), np.fmax.reduceat(values, firsts)
-    rising = values[firsts] <= values[lasts]
-    middles_s = (times_s[firsts] + times_s[lasts]) / 2
-    extremes = np.where(rising, lows, highs), np.where(rising, highs, lows)
-    return Curve(
-        np.column_stack((times_s[firsts], middles_s, middles_s, times_s[lasts])).ravel(),
-        np.column_stack((values[firsts], *extremes, values[lasts])).ravel(),
-    )
+    kept_s, kept = np.empty((2, firsts.size, 4))
+    kept_s[:, 0], kept_s[:, 3] = times_s[firsts], times_s[lasts]
+    kept_s[:, 1] = kept_s[:, 2] = (kept_s[:, 0] + kept_s[:, 3]) / 2
+    kept[:, 0], kept[:, 3] = values[firsts], values[lasts]
+    rising = kept[:, 0] <= kept[:, 3]
+    kept[:, 1], kept[:, 2] = np.where(rising, lows, highs), np.where(rising, highs, lows)
+    return Curve(kept_s.ravel(), kept.ravel())
