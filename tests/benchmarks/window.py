@@ -55,9 +55,16 @@ def time_graphs(records):
     print(f"memory to open it: {format_bytes(opened_bytes - before_bytes)}")
     timeline.reset_zoom()
     settled_bytes = resident_bytes()
-    report("300 more frames", lambda _: timeline.refresh(), frames=300)
+    report("300 more frames, painted whole", lambda _: paint_whole(timeline), frames=300)
     print(f"memory gained over them: {format_bytes(resident_bytes() - settled_bytes)}")
     timeline.close()
+
+
+def paint_whole(timeline):
+    """As when a scale changes. A live frame otherwise paints only what is new."""
+    timeline.refresh()
+    for plot in timeline.chart.plots:
+        plot.update()
 
 
 def time_table(records):

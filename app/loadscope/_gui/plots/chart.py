@@ -40,6 +40,10 @@ class Chart(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         self._value_axes = [_Axis("left", plot) for plot in self.plots]
         self._time_axis = _Axis("bottom", self.plots[-1])
         self._lay_out()
+        # The background is one opaque colour: one fill is enough, and faster than a cached picture.
+        self.setCacheMode(self.CacheModeFlag.CacheNone)
+        self.viewport().setAutoFillBackground(False)
+        self.viewport().setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         for plot in self.plots:
             plot.sigRangeChangedManually.connect(self._report_view)
 

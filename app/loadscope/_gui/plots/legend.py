@@ -1,6 +1,7 @@
 """The line above a plot: its title, and a key to its traces that wraps when it must."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF, QRectF
@@ -21,6 +22,7 @@ _MARGIN_BELOW = 2
 _TITLE_WIDTH = 82
 _GAP = 13
 _LONGEST_LABEL = 260
+_REMEMBERED_ENTRIES = 128
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,9 +67,9 @@ class Legend(pg.GraphicsWidget):  # type: ignore[misc]
 def describe_origin(traces: list[Trace]) -> str:
     """Whence a series comes and why it has gaps, a line for each."""
     sources = dict.fromkeys(trace.origin.source for trace in traces if trace.curve.known)
-    reasons = dict.fromkeys(trace.origin.reason for trace in traces if trace.has_gaps)
+    reasons = dict.fromkeys(t.origin.reason for t in traces if t.origin.reason and t.has_gaps)
     lines = [f"Source: {source}" for source in sources if source]
-    return "\n".join(map(one_line, lines + [f"Unknown: {each}" for each in reasons if each]))
+    return "\n".join(map(one_line, lines + [f"Unknown: {each}" for each in reasons]))
 
 
 def _entries(scene: Scene, graph: Graph, extent: Extent) -> list[Entry]:
@@ -119,6 +121,7 @@ def _flow(entries: list[Entry], width: float) -> list[tuple[QRectF, Entry]]:
     return placed
 
 
+@lru_cache(_REMEMBERED_ENTRIES)
 def _widths(entry: Entry) -> tuple[float, float, float]:
     """Of the swatch, the label and the remark."""
     small = font(SMALL_PX, tabular=False)

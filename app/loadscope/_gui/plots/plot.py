@@ -1,6 +1,8 @@
 """One plot: its grid, phase bands, traces and marks. pyqtgraph's view box pans and zooms it."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF, QRectF, Qt
@@ -10,7 +12,8 @@ from loadscope._analysis.graphs.scales import ValueScale
 from loadscope._analysis.graphs.stretch import Span, Stretch
 from loadscope._analysis.graphs.traces import Graph, Mark
 from loadscope._gui.plots.brush import CENTRE, SMALL_PX, blend, fill_rounded, rule, width_of, write
-from loadscope._gui.plots.strokes import Frame, paint_traces
+from loadscope._gui.plots.changes import first_change_x
+from loadscope._gui.plots.strokes import PEN_REACH_PX, Frame, Shape, paint_shapes, shapes_of
 from loadscope._gui.theme import Theme, font, translucent
 
 _TAG_HEIGHT = 16
@@ -25,6 +28,40 @@ class Scene:
     stretch: Stretch
 
 
+@dataclass(frozen=True, slots=True)
+class _Setting:
+    """All that a plot paints besides its traces."""
+
+    theme: Theme
+    frame: Frame
+    grid: tuple[float, ...]
+    bands: tuple[tuple[float, float | None], ...]  # the start, and the end if it is shaded
+    notice: str | None  # in place of the traces
+    stop: Mark | None
+    failed: bool
+    peak: Mark | None
+
+
+class _Drawing:
+    def __init__(self, box: QRectF, scene: Scene, graph: Graph, scale: ValueScale) -> None:
+        stretch, known = scene.stretch, graph.known
+        self._traces = graph.traces if known else ()
+        self.setting = _Setting(
+            theme=scene.theme,
+            frame=Frame(box, scene.view, scale.top),
+            grid=tuple(value for value, _label in (scale.ticks if known else scale.ticks[:1])),
+            bands=tuple((b.start_s, None if b.in_load else b.end_s) for b in stretch.bands),
+            notice=None if known else _why_empty(stretch, graph),
+            stop=stretch.stop,
+            failed=stretch.failed,
+            peak=graph.peak,
+        )
+
+    @cached_property
+    def shapes(self) -> list[Shape]:
+        return shapes_of(self.setting.frame, self._traces, self.setting.theme)
+
+
 class Plot(pg.ViewBox):  # type: ignore[misc]
     def __init__(self, *, names_the_stop: bool) -> None:
         super().__init__(enableMenu=False, defaultPadding=0)
@@ -32,6 +69,8 @@ class Plot(pg.ViewBox):  # type: ignore[misc]
         self.disableAutoRange()
         self._names_the_stop = names_the_stop
         self._shown: tuple[Scene, Graph, ValueScale] | None = None
+        self._drawing: _Drawing | None = None
+        self._awaits_paint = False
         self.crosshair = pg.InfiniteLine()
         self.highlight = pg.LinearRegionItem(movable=False)
         for pointer in (self.highlight, self.crosshair):
@@ -44,7 +83,8 @@ class Plot(pg.ViewBox):  # type: ignore[misc]
         self._shown = scene, graph, scale
         self.setRange(xRange=scene.view, yRange=(0, scale.top), padding=0)
         self.updateMatrix()  # now, since pyqtgraph would do it while painting, and paint twice
-        self.update()
+        before, self._drawing = self._drawing, _Drawing(self.rect(), *self._shown)
+        self._repaint_changes(before, self._drawing)
 
     def set_pointers(self, crosshair_s: float | None, highlighted: Span | None) -> None:
         self.crosshair.setVisible(crosshair_s is not None)
@@ -55,27 +95,42 @@ class Plot(pg.ViewBox):  # type: ignore[misc]
             self.highlight.setRegion(highlighted)
 
     def paint(self, painter: QPainter, *_: object) -> None:
-        if not self._shown:
+        if not self._shown or not self._drawing:
             return
-        scene, graph, scale = self._shown
-        frame = Frame(self.rect(), scene.view, scale.top)
+        if self._drawing.setting.frame.box != self.rect():
+            self._drawing = _Drawing(self.rect(), *self._shown)
+        self._awaits_paint = False
+        setting = self._drawing.setting
+        frame, theme = setting.frame, setting.theme
         painter.setClipRect(frame.box, Qt.ClipOperation.IntersectClip)
-        _paint_bands(painter, frame, scene)
-        for value, _label in scale.ticks if graph.known else scale.ticks[:1]:
+        _paint_bands(painter, setting)
+        for value in setting.grid:
             y = frame.y(value)
-            colour = scene.theme.grid if value else scene.theme.border
+            colour = theme.grid if value else theme.border
             rule(painter, QPointF(0, y), QPointF(frame.box.right(), y), colour)
-        if graph.known:
-            paint_traces(painter, frame, graph.traces, scene.theme)
+        paint_shapes(painter, frame, self._drawing.shapes)
+        if setting.notice:
+            write(painter, frame.box, setting.notice, font(12, tabular=False), theme.muted, CENTRE)
+        if setting.stop:
+            self._paint_stop(painter, setting, setting.stop)
+        if setting.peak:
+            _paint_peak(painter, frame, setting.peak, theme)
+
+    def _repaint_changes(self, before: _Drawing | None, after: _Drawing) -> None:
+        left, box = -math.inf, self.boundingRect()
+        # At 125% or 150%, Qt would patch its cached picture a fraction of a pixel off.
+        whole_pixels = self.getViewWidget().devicePixelRatioF().is_integer()
+        # A hidden or minimised plot must not work out shapes, nor pile up patches.
+        if whole_pixels and not self._awaits_paint and before and before.setting == after.setting:
+            left = first_change_x(before.shapes, after.shapes) - PEN_REACH_PX
+        if left >= box.right():
+            return
+        self._awaits_paint = True
+        if left > 0:
+            box.setLeft(left)
+            self.update(box)
         else:
-            reasons = (trace.origin.reason for trace in graph.traces)
-            awaited = scene.stretch.open_ended and scene.stretch.load_end_s <= scene.stretch.zero_s
-            text = "" if awaited else graph.absent or next(filter(None, reasons), "")
-            write(painter, frame.box, text, font(12, tabular=False), scene.theme.muted, CENTRE)
-        if scene.stretch.stop:
-            self._paint_stop(painter, frame, scene, scene.stretch.stop)
-        if graph.peak:
-            _paint_peak(painter, frame, graph.peak, scene.theme)
+            self.update()
 
     def _colour_pointers(self, theme: Theme) -> None:
         self.crosshair.setPen(theme.muted)
@@ -83,9 +138,10 @@ class Plot(pg.ViewBox):  # type: ignore[misc]
         for edge in self.highlight.lines:
             edge.setPen(translucent(theme.text, 0.6))
 
-    def _paint_stop(self, painter: QPainter, frame: Frame, scene: Scene, stop: Mark) -> None:
-        theme, x = scene.theme, frame.x(stop.t_s)
-        colour = theme.bad if scene.stretch.failed else theme.muted
+    def _paint_stop(self, painter: QPainter, setting: _Setting, stop: Mark) -> None:
+        theme, frame = setting.theme, setting.frame
+        x = frame.x(stop.t_s)
+        colour = theme.bad if setting.failed else theme.muted
         later = x > frame.box.right() + 1
         if not later:
             left = min(x - 1, frame.box.right() - 2)
@@ -96,13 +152,19 @@ class Plot(pg.ViewBox):  # type: ignore[misc]
             _tag(painter, frame, anchor, text, theme.surface, QColor(colour))
 
 
-def _paint_bands(painter: QPainter, frame: Frame, scene: Scene) -> None:
-    theme = scene.theme
-    for band in scene.stretch.bands:
-        left, right = frame.x(band.start_s), frame.x(band.end_s)
-        if not band.in_load:
-            shade = blend(theme.window, theme.surface, 0.7)
-            painter.fillRect(QRectF(left, 0, right - left, frame.box.height()), shade)
+def _why_empty(stretch: Stretch, graph: Graph) -> str:
+    reasons = (trace.origin.reason for trace in graph.traces)
+    awaited = stretch.open_ended and stretch.load_end_s <= stretch.zero_s
+    return "" if awaited else graph.absent or next(filter(None, reasons), "")
+
+
+def _paint_bands(painter: QPainter, setting: _Setting) -> None:
+    theme, frame = setting.theme, setting.frame
+    for start_s, shaded_until_s in setting.bands:
+        left = frame.x(start_s)
+        if shaded_until_s is not None:
+            box = QRectF(left, 0, frame.x(shaded_until_s) - left, frame.box.height())
+            painter.fillRect(box, blend(theme.window, theme.surface, 0.7))
         if left > 0:
             rule(painter, QPointF(left, 0), QPointF(left, frame.box.bottom()), theme.grid)
 
