@@ -43,7 +43,8 @@ def test_copying_the_chunks_in_any_order_puts_every_tensor_in_its_place(
         assert chunk.size_bytes <= (chunk_bytes or chunk.size_bytes)
         data = file[chunk.offset_bytes :][: chunk.size_bytes]
         for source, target, size in chunk.regions:
-            memoryview(blocks[chunk.block])[target : target + size] = data[source : source + size]
+            place = memoryview(blocks[chunk.block])[chunk.target_bytes + target :]
+            place[:size] = data[source : source + size]
 
     assert sum(chunk.payload_bytes for chunk in chunks) == sum(sizes_bytes)
     for spot in layout.spots:

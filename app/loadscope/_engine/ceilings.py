@@ -15,7 +15,7 @@ from loadscope._engine.memory_types import MemoryWishes, tuned_weight_types
 from loadscope._engine.native import system
 from loadscope._engine.ram_guard import RamGuard
 from loadscope._engine.schedule import CHUNK_BYTES
-from loadscope._engine.staging import Staging
+from loadscope._engine.staging import Staging, wait_for_copy
 from loadscope._engine.vk.api import VulkanError
 from loadscope._engine.vk.logical import LogicalDevice
 from loadscope._model.model import Shard
@@ -75,7 +75,10 @@ def measure_link(device: LogicalDevice, worker: Worker) -> Ceiling:
             candidates = tuned_weight_types(device.facts, _LINK_SLOT_BYTES, wishes)
             target = device.allocate(_LINK_SLOTS * _LINK_SLOT_BYTES, candidates, mapped=False)
             handles.callback(device.free, target)
-            staging = handles.enter_context(Staging(device, _LINK_SLOTS, _LINK_SLOT_BYTES, worker))
+            staging = Staging(
+                device, worker, slots=_LINK_SLOTS, slot_bytes=_LINK_SLOT_BYTES, copiers=_LINK_SLOTS
+            )
+            handles.enter_context(staging)
         except (VulkanError, CallError) as error:
             if isinstance(error, VulkanError) and not error.is_out_of_memory:
                 raise
@@ -83,14 +86,18 @@ def measure_link(device: LogicalDevice, worker: Worker) -> Ceiling:
 
         def copy_round() -> None:
             worker.context.check()
-            for index, slot in enumerate(staging.slots):
-                slot.wait(worker)
-                region = 0, index * _LINK_SLOT_BYTES, _LINK_SLOT_BYTES
-                slot.copier.upload(slot.allocation, slot.offset_bytes, target, [region])
+            for index, copier in enumerate(staging.copiers):
+                wait_for_copy(copier, worker)
+                region = (
+                    staging.slots[index].offset_bytes,
+                    index * _LINK_SLOT_BYTES,
+                    _LINK_SLOT_BYTES,
+                )
+                copier.upload(staging.allocation, {target: [region]})
 
         def drain() -> None:
-            for slot in staging.slots:
-                slot.wait(worker)
+            for copier in staging.copiers:
+                wait_for_copy(copier, worker)
 
         for slot in staging.slots:
             ctypes.memset(slot.address, 0x5A, _LINK_SLOT_BYTES)

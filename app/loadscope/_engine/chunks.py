@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import pairwise
 
 from loadscope._base.units import KIB
 from loadscope._engine.messages import Piece
@@ -45,33 +46,16 @@ class Spot:
 class Chunk:
     """One stretch of one file, bound for one block."""
 
+    spot: Spot  # of the first tensor in it
+    tensor_name: str
     shard: int
-    offset_bytes: int
     block: int
-    size_bytes: int = 0  # of the stretch, with any padding between tensors
-    payload_bytes: int = 0  # without
-    regions: list[Region] = field(default_factory=list)  # sources count from the stretch's start
-    spots: list[Spot] = field(default_factory=list)
-    pieces: list[Piece] = field(default_factory=list)  # one for each spot
-
-    @property
-    def tensor_name(self) -> str:
-        return self.spots[0].tensor.name
-
-    def add(self, spot: Spot, start_bytes: int, size_bytes: int) -> None:
-        """Take in part of a tensor."""
-        source = spot.tensor.offset_bytes + start_bytes - self.offset_bytes
-        target = spot.offset_bytes + start_bytes
-        if self.regions and source - self.regions[-1][0] == target - self.regions[-1][1]:
-            # Padded alike on both sides, so one copy can serve both tensors.
-            first_source, first_target, _ = self.regions[-1]
-            self.regions[-1] = (first_source, first_target, source + size_bytes - first_source)
-        else:
-            self.regions.append((source, target, size_bytes))
-        self.size_bytes = source + size_bytes
-        self.payload_bytes += size_bytes
-        self.spots.append(spot)
-        self.pieces.append((spot.number, size_bytes))
+    offset_bytes: int  # in the file
+    target_bytes: int  # in the block
+    size_bytes: int  # of the stretch, with any padding between tensors
+    payload_bytes: int  # without
+    regions: list[Region]  # counted from the offset and the target
+    pieces: list[Piece]  # one for each tensor
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,40 +82,52 @@ def arrange(buffer: Buffer, first_number: int, style: Style) -> Arrangement:
 def cut(spots: Sequence[Spot], chunk_bytes: int | None, *, coalesce: bool) -> list[Chunk]:
     chunks: list[Chunk] = []
     for spot in spots:
-        for start_bytes, size_bytes in _pieces(spot, chunk_bytes, on_file_grid=coalesce):
-            offset_bytes = spot.tensor.offset_bytes + start_bytes
-            if not (
-                coalesce
-                and chunk_bytes
-                and chunks
-                and _continues(chunks[-1], spot, offset_bytes, chunk_bytes)
-            ):
-                chunks.append(Chunk(spot.tensor.shard, offset_bytes, spot.block))
-            chunks[-1].add(spot, start_bytes, size_bytes)
+        for part in _parts(spot, chunk_bytes, on_file_grid=coalesce):
+            if chunks and coalesce and chunk_bytes and _continues(chunks[-1], part, chunk_bytes):
+                _extend(chunks[-1], part)
+            else:
+                chunks.append(part)
     return chunks
 
 
-def _pieces(
-    spot: Spot, chunk_bytes: int | None, *, on_file_grid: bool
-) -> Iterator[tuple[int, int]]:
+def _parts(spot: Spot, chunk_bytes: int | None, *, on_file_grid: bool) -> Iterator[Chunk]:
     """Cuts on the file's grid keep direct reads aligned, and give each page to one reader."""
-    total_bytes = spot.tensor.size_bytes
-    step_bytes = chunk_bytes or total_bytes
-    if spot.interleave and total_bytes:
+    tensor = spot.tensor
+    if not tensor.size_bytes:
+        return
+    step_bytes = chunk_bytes or tensor.size_bytes
+    if spot.interleave:
         group_bytes = spot.row_bytes * spot.interleave.rows
         step_bytes = max(1, step_bytes // group_bytes) * group_bytes
-    grid_bytes = spot.tensor.offset_bytes if on_file_grid else 0
-    start_bytes = 0
-    while start_bytes < total_bytes:
-        to_line_bytes = step_bytes - (grid_bytes + start_bytes) % step_bytes
-        size_bytes = min(to_line_bytes, total_bytes - start_bytes)
-        yield start_bytes, size_bytes
-        start_bytes += size_bytes
+    past_grid_bytes = tensor.offset_bytes % step_bytes if on_file_grid else 0
+    inner_cuts = range(step_bytes - past_grid_bytes, tensor.size_bytes, step_bytes)
+    size = 0
+    for start, end in pairwise([0, *inner_cuts, tensor.size_bytes]):
+        # To save RAM the inner parts share their lists; only the last part is ever extended.
+        if end - start != size or end == tensor.size_bytes:
+            size = end - start
+            regions, pieces = [(0, 0, size)], [(spot.number, size)]
+        place = tensor.shard, spot.block, tensor.offset_bytes + start, spot.offset_bytes + start
+        yield Chunk(spot, tensor.name, *place, size, size, regions, pieces)
 
 
-def _continues(chunk: Chunk, spot: Spot, offset_bytes: int, chunk_bytes: int) -> bool:
+def _continues(chunk: Chunk, part: Chunk, chunk_bytes: int) -> bool:
     return (
-        (chunk.shard, chunk.block) == (spot.tensor.shard, spot.block)
-        and 0 <= offset_bytes - chunk.offset_bytes - chunk.size_bytes <= _MAX_GAP_BYTES
-        and offset_bytes // chunk_bytes == chunk.offset_bytes // chunk_bytes
+        (chunk.shard, chunk.block) == (part.shard, part.block)
+        and 0 <= part.offset_bytes - chunk.offset_bytes - chunk.size_bytes <= _MAX_GAP_BYTES
+        and part.offset_bytes // chunk_bytes == chunk.offset_bytes // chunk_bytes
     )
+
+
+def _extend(chunk: Chunk, part: Chunk) -> None:
+    source = part.offset_bytes - chunk.offset_bytes
+    target = part.target_bytes - chunk.target_bytes
+    chunk.size_bytes = source + part.size_bytes
+    chunk.payload_bytes += part.size_bytes
+    chunk.pieces += part.pieces
+    last_source, last_target, _ = chunk.regions[-1]
+    if source - last_source == target - last_target:
+        # Padded alike on both sides, so one copy can serve both tensors.
+        chunk.regions[-1] = (last_source, last_target, chunk.size_bytes - last_source)
+    else:
+        chunk.regions.append((source, target, part.size_bytes))

@@ -21,6 +21,11 @@ class Activity(IntEnum):
     BACKED_UP = 6  # waiting for a staging slot, and so for the device, but not in a call of its own
 
 
+# The CPU's clock is a system call, too slow for each chunk. Waits use no CPU, so it can run on
+# through them.
+_READS_AND_THEIR_WAITS = frozenset({Activity.READING, Activity.QUEUED, Activity.BACKED_UP})
+
+
 class Worker:
     """One thread's stopwatch. That thread writes it; the watchdog and the time split read it."""
 
@@ -41,7 +46,6 @@ class Worker:
         self.device = device
         self.tensor: str | None = None
         self.call = ""
-        self._cpu_since_s = 0.0
         self.restart_stopwatch()
 
     def restart_stopwatch(self) -> None:
@@ -49,14 +53,17 @@ class Worker:
         self.since_s = time.perf_counter()
         self.totals_s = [0.0] * len(Activity)
         self.read_cpu_s = 0.0  # the rest of a read's time is spent waiting for the drive
+        self._cpu_since_s: float | None = None
 
     def begin(self, activity: Activity, call: str = "") -> None:
         now_s = time.perf_counter()
         self.totals_s[self.activity] += now_s - self.since_s
-        if self.activity is Activity.READING:
+        if self._cpu_since_s is None:
+            if activity is Activity.READING:
+                self._cpu_since_s = time.thread_time()
+        elif activity not in _READS_AND_THEIR_WAITS:
             self.read_cpu_s += time.thread_time() - self._cpu_since_s
-        if activity is Activity.READING:
-            self._cpu_since_s = time.thread_time()
+            self._cpu_since_s = None
         self.since_s, self.activity, self.call = now_s, activity, call
 
     def wait_for(self, event: threading.Event) -> None:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
+from itertools import chain
 
 from loadscope._capture.records import DeviceRoute, Phase, Topic, UploadPath
 from loadscope._engine.chunks import Chunk, arrange, cut
@@ -37,19 +38,26 @@ class Lane:
         self.device_name = buffer.device if buffer.kind is BufferKind.DEVICE else None
         self.arrangement = arrange(buffer, first_number, style)
         self.readers: list[Worker] = []
-        self.driver_is_free = threading.Event()  # its device has nothing left to allocate
+        self._driver_is_free = threading.Event()
         self._route_is_chosen = threading.Event()
         self._writes_directly = True
         self._ledger = ledger
-        self._ring = Ring(ledger.landed, self._is_held_up)
+        self._ring = Ring(destination, ledger)
         self._scratches = ExitStack()
         self._adopt(style)
+        if style.allocating_holds_up_copies:
+            self._ring.wait_counts_as = Activity.QUEUED
 
     def allocate(self, gpus: Gpus, worker: Worker) -> None:
         first_names = {spot.block: spot.tensor.name for spot in reversed(self.arrangement.spots)}
         sizes_bytes = enumerate(self.arrangement.block_sizes_bytes)
         self.destination.open(gpus, worker)
         self.destination.allocate([(size, first_names[i]) for i, size in sizes_bytes], worker)
+
+    def note_driver_is_free(self) -> None:
+        """Its device has nothing left to allocate."""
+        self._ring.wait_counts_as = Activity.BACKED_UP
+        self._driver_is_free.set()
 
     def filling_tasks(self, source: Source, *, starts_upload: bool) -> Iterator[NamedTask]:
         if not self.chunks:
@@ -68,9 +76,6 @@ class Lane:
     def _reader_count(self) -> int:
         return min(self.style.readers, len(self.chunks))
 
-    def _is_held_up(self) -> bool:
-        return self.style.allocating_holds_up_copies and not self.driver_is_free.is_set()
-
     def _adopt(self, style: Style) -> None:
         self.style = style
         self.chunks = cut(self.arrangement.spots, style.chunk_bytes, coalesce=style.coalesce)
@@ -82,7 +87,7 @@ class Lane:
         if self.device_name:
             worker.wait_for(self._route_is_chosen)
         scratch = self._scratches.enter_context(Scratch(context))
-        reader = Reader(source, self.style, scratch, worker, self._ledger.landed)
+        reader = Reader(source, self.style, scratch, worker, self._ledger)
         if starts_upload:
             context.enter(Phase.UPLOAD)
         worker.restart_stopwatch()
@@ -99,7 +104,10 @@ class Lane:
                     self._reserve_ring(chunk, worker)
                     if staging is None and self._writes_directly:  # mappable memory has run out
                         self._announce(UploadPath.MIXED, worker)
-                reader.send(chunk, block.allocation, self._ring)
+                if self.style.blocking:
+                    reader.send(chunk, self._ring)
+                else:  # and all that are left
+                    reader.feed(chain([chunk], self._queue), destination, self._ring)
             else:
                 reader.keep_mapped(chunk)
         self._ring.post(None)
@@ -117,12 +125,12 @@ class Lane:
         else:
             self._reserve_ring_or_fall_back(is_mapped, worker)
             if self.style.copies_after_allocating:
-                worker.wait_for(self.driver_is_free)
+                worker.wait_for(self._driver_is_free)
             self._route_is_chosen.set()
         self._ring.dispatch(self._reader_count, worker)
 
     def _turn_to_ring(self, worker: Worker) -> None:
-        worker.wait_for(self.driver_is_free)
+        worker.wait_for(self._driver_is_free)
         if operator.length_hint(self._queue) < _TURNS_WORTH_A_RING * self.style.slots:
             return
         try:
@@ -153,7 +161,7 @@ class Lane:
         """For whole tensors the one slot grows to the largest so far, as llama.cpp's does."""
         assert self.destination.device
         slot_bytes = self.style.chunk_bytes or chunk.size_bytes
-        self._ring.reserve(self.destination.device, self.style.slots, slot_bytes, worker)
+        self._ring.reserve(self.destination.device, self.style, slot_bytes, worker)
         worker.begin(Activity.IDLE)
 
     def _announce(self, path: UploadPath, worker: Worker) -> None:
@@ -167,9 +175,9 @@ class Lane:
             host_visible=allocation.candidate.host_visible,
             memory_type=allocation.candidate.index,
             queue=device.family.kind if staging else None,
-            completion=staging.slots[0].copier.completion.name if staging else None,
+            completion=staging.copiers[0].completion.name if staging else None,
             readers=self._reader_count,
             chunk_bytes=self.style.chunk_bytes,
-            command_buffers=len(staging.slots) if staging else 0,
+            command_buffers=len(staging.copiers) if staging else 0,
         )
         worker.context.emit(route)

@@ -26,7 +26,7 @@ class Ledger:
     def flush(self) -> None:
         batch = [self._landings.popleft() for _ in range(len(self._landings))]
         self._flushed_bytes += sum([landing[2] for landing in batch])
-        current = self.in_flight.spots[-1].number if self.in_flight else None
+        current = self.in_flight.pieces[-1][0] if self.in_flight else None
         if batch or current != self._announced:
             self._announced = current
             self._context.emit(Landings(self._context.stamp_s(), batch, current))

@@ -141,7 +141,7 @@ def _allocate(lanes: list[Lane], gpus: Gpus, worker: Worker) -> None:
     for lane in sorted(lanes, key=lambda each: (not each.style.direct, bool(each.device_name))):
         lane.allocate(gpus, worker)
     for lane in lanes:
-        lane.driver_is_free.set()
+        lane.note_driver_is_free()
 
 
 def _release_staging(lanes: Iterable[Lane], worker: Worker) -> None:

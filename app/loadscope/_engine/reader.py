@@ -1,49 +1,72 @@
 """One thread's ways of taking a chunk from the file to its destination."""
 
 import ctypes
+from collections.abc import Iterable
 
 from loadscope._engine.chunks import Chunk
 from loadscope._engine.crew import Activity, Worker
+from loadscope._engine.destination import Destination
 from loadscope._engine.host_memory import Scratch, view
-from loadscope._engine.ring import OnLanded, Ring
+from loadscope._engine.ledger import Ledger
+from loadscope._engine.ring import Ring
 from loadscope._engine.schedule import Style, Temporary
 from loadscope._engine.source import READ_SLACK_BYTES, Source
-from loadscope._engine.vk.logical import Allocation
 from loadscope._plan.options import LoadMode
 
 
 class Reader:
     def __init__(
-        self, source: Source, style: Style, scratch: Scratch, worker: Worker, on_landed: OnLanded
+        self, source: Source, style: Style, scratch: Scratch, worker: Worker, ledger: Ledger
     ) -> None:
         self._source = source
         self._style = style
         self._scratch = scratch
         self._worker = worker
-        self._on_landed = on_landed
+        self._ledger = ledger
         self._now_s = worker.context.now_s
         self._drops_pages = style.drops_pages and source.mode is LoadMode.MMAP
+        self._prefetches = self._drops_pages and style.from_disk
 
-    def send(self, chunk: Chunk, target: Allocation, ring: Ring) -> None:
-        """Through a staging slot."""
+    def feed(self, chunks: Iterable[Chunk], destination: Destination, ring: Ring) -> None:
+        """Through staging slots, without waiting for the copies.
+
+        This loop sets the loader's top speed. It holds the GIL on a core whose caches the last
+        chunk has flushed, where a Python call costs ten times as much, so it makes few.
+        """
+        source, worker, ledger, now_s = self._source, self._worker, self._ledger, self._now_s
+        take, post, blocks = ring.take, ring.post, destination.blocks
+        fill, grid_bytes = source.fill, source.grid_bytes
+        drops_pages, prefetches = self._drops_pages, self._prefetches
+        for chunk in chunks:
+            worker.tensor, ledger.in_flight = chunk.tensor_name, chunk
+            if chunk.block >= len(blocks):
+                destination.block(chunk.block, worker)
+            slot = take(worker)
+            worker.begin(Activity.READING)
+            start_s = now_s()
+            shard, offset_bytes, size_bytes = chunk.shard, chunk.offset_bytes, chunk.size_bytes
+            if prefetches:
+                source.prefetch(shard, offset_bytes, size_bytes)
+            fill(shard, offset_bytes, size_bytes, slot.address)
+            post((slot, offset_bytes % grid_bytes, chunk, start_s))
+            if drops_pages:
+                source.drop(shard, offset_bytes, size_bytes)
+
+    def send(self, chunk: Chunk, ring: Ring) -> None:
+        """Through a staging slot, and wait for the copy."""
         slot = ring.take(self._worker)
         start_s, lead_bytes = self._start(chunk), 0
         if self._style.temporary is Temporary.NONE:
-            lead_bytes = self._source.fill(
-                chunk.shard, chunk.offset_bytes, chunk.size_bytes, slot.address
-            )
+            lead_bytes = self._fill(chunk, slot.address)
         else:
             ctypes.memmove(slot.address, self._to_scratch(chunk), chunk.size_bytes)
-        parcel = slot, lead_bytes, chunk, target, start_s
-        if self._style.blocking:
-            ring.send_and_wait(parcel, self._worker)
-        else:
-            ring.post(parcel)
+        ring.send_and_wait((slot, lead_bytes, chunk, start_s), self._worker)
         self._finish(chunk)
 
     def write(self, chunk: Chunk, address: int) -> None:
         """Straight into a block that the CPU can address."""
-        start_s, source, spot = self._start(chunk), self._source, chunk.spots[0]
+        start_s, source, spot = self._start(chunk), self._source, chunk.spot
+        address += chunk.target_bytes
         as_read = self._style.temporary is Temporary.NONE and source.mode is not LoadMode.DIO
         if as_read and not spot.interleave:
             for start, target, size in chunk.regions:
@@ -52,19 +75,19 @@ class Reader:
             _pass_on(chunk, source.mapped_address(chunk.shard, chunk.offset_bytes), address)
         else:
             _pass_on(chunk, self._to_scratch(chunk), address)
-        self._on_landed(chunk, start_s)
+        self._ledger.landed(chunk, start_s)
         self._finish(chunk)
 
     def keep_mapped(self, chunk: Chunk) -> None:
         start_s = self._now_s()
         self._worker.begin(Activity.READING)
         self._source.make_resident(chunk.shard, chunk.offset_bytes, chunk.size_bytes)
-        self._on_landed(chunk, start_s)
+        self._ledger.landed(chunk, start_s)
 
     def _start(self, chunk: Chunk) -> float:
         start_s = self._now_s()
         self._worker.begin(Activity.READING)
-        if self._drops_pages and self._style.from_disk:
+        if self._prefetches:
             self._source.prefetch(chunk.shard, chunk.offset_bytes, chunk.size_bytes)
         return start_s
 
@@ -74,18 +97,23 @@ class Reader:
         if self._style.temporary is Temporary.FREED:
             self._scratch.release()
 
+    def _fill(self, chunk: Chunk, address: int) -> int:
+        """Returns how far beyond the address the chunk starts."""
+        self._source.fill(chunk.shard, chunk.offset_bytes, chunk.size_bytes, address)
+        return chunk.offset_bytes % self._source.grid_bytes
+
     def _to_scratch(self, chunk: Chunk) -> int:
         """Returns the address of the chunk's first byte."""
         size_bytes = max(chunk.size_bytes, self._style.chunk_bytes or 0) + READ_SLACK_BYTES
-        cause = None if self._style.chunk_bytes else chunk.spots[0].number
+        cause = None if self._style.chunk_bytes else chunk.spot.number
         address = self._scratch.reserve(size_bytes, cause)
-        address += self._source.fill(chunk.shard, chunk.offset_bytes, chunk.size_bytes, address)
+        address += self._fill(chunk, address)
         self._worker.begin(Activity.COPYING)
         return address
 
 
 def _pass_on(chunk: Chunk, data: int, address: int) -> None:
-    spot = chunk.spots[0]
+    spot = chunk.spot
     for start, target, size in chunk.regions:
         if spot.interleave:
             spot.repack(view(data + start, size), view(address + target, size))

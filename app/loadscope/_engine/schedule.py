@@ -19,6 +19,7 @@ from loadscope._probes.nvml import NVIDIA_VENDOR_ID
 CHUNK_BYTES = 4 * MIB
 _BLOCK_BYTES = 256 * MIB  # small, so that copying starts early; large enough to allocate quickly
 _IN_FLIGHT_BYTES = 112 * MIB  # with Python and a driver, this keeps the process within 256 MiB
+_SUBMITS = 3
 _MAX_READERS = 12
 _MAX_READERS_FROM_DISK = 8
 _HOST_READERS_BESIDE_A_DEVICE = 4
@@ -53,6 +54,7 @@ class Style:
     coalesce: bool = False  # a chunk may span tensors
     readers: int = 1
     slots: int = 1
+    submits: int = 1  # in flight at once; with fewer than slots, each may carry several chunks
     blocking: bool = True  # each copy is waited for at once
     direct: bool = False  # write into device memory, where that is mapped
     copies_after_allocating: bool = False  # and no longer writes directly from then on
@@ -143,6 +145,7 @@ def _tuned_style(buffer: Buffer, plan: Plan, settings: LoadSettings, around: Sur
         style,
         chunk_bytes=chunk_bytes,
         slots=slots if settings.async_uploads else style.readers,
+        submits=_SUBMITS if settings.async_uploads else style.readers,
         blocking=not settings.async_uploads,
         direct=direct and settings.route is not Route.STAGED,
         allocating_holds_up_copies=held_up,
@@ -195,6 +198,7 @@ def _llama_schedule(plan: Plan, settings: LoadSettings, variables: Mapping[str, 
             settings.chunk_bytes or slot_bytes,
             buffer.block_bytes,
             slots=_LLAMA_SLOTS,
+            submits=_LLAMA_SLOTS,
             blocking=False,
             fallback=blocking,
         )

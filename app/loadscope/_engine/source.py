@@ -3,7 +3,7 @@
 import ctypes
 import errno
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Self
 
@@ -20,9 +20,15 @@ READ_SLACK_BYTES = 2 * DIRECT_ALIGNMENT_BYTES  # what `fill` may need beyond the
 
 _TOUCH_BYTES = 256 * KIB
 
+Transfer = Callable[[int, int, int, int], None]  # shard, offset, size, address
+
 
 class Source:
-    """Raises CallError."""
+    """Raises CallError.
+
+    `copy` brings exactly the bytes asked for to any address, which direct I/O cannot. `fill` needs
+    an aligned buffer with slack, and puts them `offset_bytes % grid_bytes` into it.
+    """
 
     def __init__(self, shards: Sequence[Shard], mode: LoadMode, context: Context) -> None:
         self.shards = shards
@@ -32,6 +38,10 @@ class Source:
         self._files: list[system.File] = []
         self._direct_files: list[system.File] = []
         self._mappings: list[int] = []
+        # Chosen once: each call on the way to a read costs a cold core microseconds of the GIL.
+        self.copy: Transfer = self._copy_mapped if mode is LoadMode.MMAP else self.read
+        self.fill: Transfer = self._fill_directly if mode is LoadMode.DIO else self.copy
+        self.grid_bytes = DIRECT_ALIGNMENT_BYTES if mode is LoadMode.DIO else 1
         with ExitStack() as handles:
             for index, shard in enumerate(shards):
                 with self._reporting("open", index):
@@ -46,28 +56,6 @@ class Source:
 
     def __exit__(self, *_: object) -> None:
         self._handles.close()
-
-    def fill(self, shard: int, offset_bytes: int, size_bytes: int, address: int) -> int:
-        """Bring bytes to an aligned buffer with slack. Returns how far into it they start."""
-        if self.mode is not LoadMode.DIO:
-            self.copy(shard, offset_bytes, size_bytes, address)
-            return 0
-        lead_bytes = offset_bytes % DIRECT_ALIGNMENT_BYTES
-        offset_bytes -= lead_bytes
-        size_bytes += lead_bytes
-        done_bytes = self._read_direct(shard, offset_bytes, size_bytes, address)
-        self.read(shard, offset_bytes + done_bytes, size_bytes - done_bytes, address + done_bytes)
-        return lead_bytes
-
-    def copy(self, shard: int, offset_bytes: int, size_bytes: int, address: int) -> None:
-        """Bring exactly these bytes to any address, which direct I/O cannot."""
-        if self.mode is LoadMode.MMAP:
-            try:
-                ctypes.memmove(address, self._mappings[shard] + offset_bytes, size_bytes)
-            except OSError as error:  # Windows' counterpart of SIGBUS, as ctypes reports it
-                raise self._error("a read of the mapped file", shard, error) from error
-        else:
-            self.read(shard, offset_bytes, size_bytes, address)
 
     def read(self, shard: int, offset_bytes: int, size_bytes: int, address: int) -> None:
         """A plain read, whatever the mode."""
@@ -131,6 +119,20 @@ class Source:
                 handles.callback(self._direct_files[-1].close)
             except OSError as error:
                 self._fall_back("open", spell_os_error(error))
+
+    def _copy_mapped(self, shard: int, offset_bytes: int, size_bytes: int, address: int) -> None:
+        try:
+            ctypes.memmove(address, self._mappings[shard] + offset_bytes, size_bytes)
+        except OSError as error:  # Windows' counterpart of SIGBUS, as ctypes reports it
+            raise self._error("a read of the mapped file", shard, error) from error
+
+    def _fill_directly(self, shard: int, offset_bytes: int, size_bytes: int, address: int) -> None:
+        lead_bytes = offset_bytes % DIRECT_ALIGNMENT_BYTES
+        offset_bytes -= lead_bytes
+        size_bytes += lead_bytes
+        refused = self.mode is not LoadMode.DIO
+        done_bytes = 0 if refused else self._read_direct(shard, offset_bytes, size_bytes, address)
+        self.read(shard, offset_bytes + done_bytes, size_bytes - done_bytes, address + done_bytes)
 
     def _read_direct(self, shard: int, offset_bytes: int, size_bytes: int, address: int) -> int:
         """Returns how much arrived. The caller reads the rest, if any, the plain way."""

@@ -1,4 +1,4 @@
-"""Host memory that a device can copy from and to, cut into slots with a command buffer each."""
+"""Host memory that a device can copy from and to, cut into slots, and the copiers for it."""
 
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -13,32 +13,33 @@ from loadscope._engine.memory_types import staging_types
 from loadscope._engine.source import DIRECT_ALIGNMENT_BYTES, READ_SLACK_BYTES
 from loadscope._engine.vk.api import VulkanError
 from loadscope._engine.vk.copier import Copier, Copiers
-from loadscope._engine.vk.logical import Allocation, LogicalDevice
+from loadscope._engine.vk.logical import LogicalDevice
 
 _WAIT_SLICE_NS = round(WAIT_SLICE_S * 1e9)
 
 
 @dataclass(frozen=True, slots=True)
 class Slot:
-    copier: Copier
-    allocation: Allocation
-    offset_bytes: int  # in that allocation
+    offset_bytes: int  # in the staging's allocation
     address: int
 
-    def wait(self, worker: Worker) -> None:
-        """Until its copy has finished. The watchdog stops a load that waits too long."""
-        worker.begin(Activity.GPU, self.copier.completion.call)
-        while not self.copier.finished(_WAIT_SLICE_NS):
-            worker.context.check()
+
+def wait_for_copy(copier: Copier, worker: Worker) -> None:
+    """The watchdog stops a load that waits too long."""
+    worker.begin(Activity.GPU, copier.completion.call)
+    while not copier.finished(_WAIT_SLICE_NS):
+        worker.context.check()
 
 
 class Staging:
     """However long the load, it creates nothing after its constructor."""
 
-    def __init__(self, device: LogicalDevice, count: int, slot_bytes: int, worker: Worker) -> None:
+    def __init__(
+        self, device: LogicalDevice, worker: Worker, *, slots: int, slot_bytes: int, copiers: int
+    ) -> None:
         self.slot_bytes = slot_bytes
         stride_bytes = round_up(slot_bytes + READ_SLACK_BYTES, DIRECT_ALIGNMENT_BYTES)
-        size_bytes = count * stride_bytes + DIRECT_ALIGNMENT_BYTES
+        size_bytes = slots * stride_bytes + DIRECT_ALIGNMENT_BYTES
         worker.begin(Activity.ALLOCATING, "vkAllocateMemory")
         if size_bytes > device.facts.limits.max_buffer_bytes:
             error = f"{format_bytes(size_bytes)} of staging is more than one buffer can hold"
@@ -46,17 +47,14 @@ class Staging:
             raise CallError(FailureKind.OTHER, "vkCreateBuffer", error, way_out)
         with ExitStack() as handles:
             candidates = staging_types(device.facts, size_bytes)
-            allocation = device.allocate(size_bytes, candidates, mapped=True)
-            handles.callback(device.free, allocation)
-            address = allocation.address
+            self.allocation = device.allocate(size_bytes, candidates, mapped=True)
+            handles.callback(device.free, self.allocation)
+            address = self.allocation.address
             assert address is not None
-            copiers = handles.enter_context(Copiers(device, count))
+            self.copiers = handles.enter_context(Copiers(device, copiers)).each
             # Drivers need only align a mapping to 64 bytes.
             offsets = range(-address % DIRECT_ALIGNMENT_BYTES, size_bytes, stride_bytes)
-            self.slots = [
-                Slot(copier, allocation, offset, address + offset)
-                for copier, offset in zip(copiers.each, offsets, strict=False)
-            ]
+            self.slots = [Slot(offset, address + offset) for offset in offsets[:slots]]
             hold, name = worker.context.hold, device.facts.name
             counted_as = ram_class_of(address)
             hold(Use.STAGING, name, size_bytes, counted_as=counted_as)
@@ -69,7 +67,7 @@ class Staging:
     def __exit__(self, *_: object) -> None:
         """After a cancel the device may still be reading; if it never ends, the process does."""
         with suppress(VulkanError):  # a lost device reads nothing any more
-            for slot in self.slots:
-                while not slot.copier.finished(_WAIT_SLICE_NS):
+            for copier in self.copiers:
+                while not copier.finished(_WAIT_SLICE_NS):
                     pass
         self._handles.close()

@@ -13,7 +13,7 @@ from loadscope._engine.lane import Lane
 from loadscope._engine.native import system
 from loadscope._engine.schedule import CHUNK_BYTES
 from loadscope._engine.source import Source
-from loadscope._engine.staging import Slot, Staging
+from loadscope._engine.staging import Staging, wait_for_copy
 
 
 def verify(lanes: Iterable[Lane], source: Source, crew: Crew, threads: int) -> None:
@@ -27,14 +27,14 @@ def verify(lanes: Iterable[Lane], source: Source, crew: Crew, threads: int) -> N
 def _check_pieces(lane: Lane, pieces: Iterator[Chunk], source: Source, worker: Worker) -> None:
     with ExitStack() as handles:
         scratch = handles.enter_context(Scratch(worker.context))
-        slot = None
-        if lane.device_name and lane.destination.device:
-            staging = Staging(lane.destination.device, 1, CHUNK_BYTES, worker)
-            slot = handles.enter_context(staging).slots[0]
+        staging = None
+        if lane.device_name and (device := lane.destination.device):
+            staging = Staging(device, worker, slots=1, slot_bytes=CHUNK_BYTES, copiers=1)
+            handles.enter_context(staging)
         for piece in pieces:
             worker.context.check()
             worker.tensor = piece.tensor_name
-            loaded = _loaded_bytes(lane, piece, source, slot, worker)
+            loaded = _loaded_bytes(lane, piece, source, staging, worker)
             worker.begin(Activity.READING)
             expected = _expected_bytes(piece, source, scratch)
             if not system.same_bytes(loaded, expected, piece.size_bytes):
@@ -42,15 +42,16 @@ def _check_pieces(lane: Lane, pieces: Iterator[Chunk], source: Source, worker: W
 
 
 def _loaded_bytes(
-    lane: Lane, piece: Chunk, source: Source, slot: Slot | None, worker: Worker
+    lane: Lane, piece: Chunk, source: Source, staging: Staging | None, worker: Worker
 ) -> int:
-    block, offset_bytes = lane.destination.blocks[piece.block], piece.regions[0][1]
-    if slot and block.allocation:
+    block, offset_bytes = lane.destination.blocks[piece.block], piece.target_bytes
+    if staging and block.allocation:
+        (slot,), (copier,) = staging.slots, staging.copiers
         # Even where it is mapped: the CPU reads video memory at some 30 MB/s.
         worker.begin(Activity.GPU, "vkQueueSubmit")
         region = offset_bytes, slot.offset_bytes, piece.size_bytes
-        slot.copier.download(block.allocation, slot.allocation, region)
-        slot.wait(worker)
+        copier.download(block.allocation, staging.allocation, region)
+        wait_for_copy(copier, worker)
         return slot.address
     if block.address is None:
         return source.mapped_address(piece.shard, piece.offset_bytes)
@@ -58,7 +59,7 @@ def _loaded_bytes(
 
 
 def _expected_bytes(piece: Chunk, source: Source, scratch: Scratch) -> int:
-    size_bytes, spot = piece.size_bytes, piece.spots[0]
+    size_bytes, spot = piece.size_bytes, piece.spot
     address = scratch.reserve(2 * max(size_bytes, CHUNK_BYTES))
     source.read(piece.shard, piece.offset_bytes, size_bytes, address)
     if not spot.interleave:
@@ -70,6 +71,6 @@ def _expected_bytes(piece: Chunk, source: Source, scratch: Scratch) -> int:
 def _mismatch(piece: Chunk, loaded: int, expected: int) -> CallError:
     pairs = zip(view(loaded, piece.size_bytes), view(expected, piece.size_bytes), strict=True)
     index, (got, wanted) = next((i, pair) for i, pair in enumerate(pairs) if pair[0] != pair[1])
-    position = piece.offset_bytes - piece.spots[0].tensor.offset_bytes + index
+    position = piece.offset_bytes - piece.spot.tensor.offset_bytes + index
     error = f"byte {position:,} of the tensor is {got:#04x} where the file has {wanted:#04x}"
     return CallError(FailureKind.MISMATCH, None, error)

@@ -1,6 +1,6 @@
 """Reusable command buffers that copy between buffers, and the waits for them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Self
 
@@ -56,14 +56,12 @@ class Copier:
         kind = _Timeline if device.facts.has_timeline_semaphores else _Fence
         self.completion = kind(device.handle, self._submit, handles)
 
-    def upload(
-        self, source: Allocation, start_bytes: int, target: Allocation, regions: Sequence[Region]
-    ) -> None:
+    def upload(self, source: Allocation, targets: Mapping[Allocation, Sequence[Region]]) -> None:
         """Returns at once. The previous copy must have finished."""
         vk, commands = self._vk, self._commands
-        shifted = [(start_bytes + at, to, size) for at, to, size in regions]
         vk.call("vkBeginCommandBuffer", commands, self._begin)
-        vk.lib.vkCmdCopyBuffer(commands, source.buffer, target.buffer, len(shifted), shifted)
+        for target, regions in targets.items():
+            vk.lib.vkCmdCopyBuffer(commands, source.buffer, target.buffer, len(regions), regions)
         self._end_and_submit()
 
     def download(self, source: Allocation, target: Allocation, region: Region) -> None:
