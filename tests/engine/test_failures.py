@@ -47,7 +47,8 @@ from tests.support.models import write_llama
 pytestmark = pytest.mark.usefixtures("one_device")
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="Windows locks a file in use")
 
-STAGED = {"host_visible_vidmem": False, "chunk_bytes": 256 * KIB}
+# With two readers each submit carries one chunk, so faults that count calls strike on any machine.
+STAGED = {"host_visible_vidmem": False, "chunk_bytes": 256 * KIB, "readers": 2}
 SLOW = {"load_mode": LoadMode.NONE, "chunk_bytes": 4 * KIB}
 SLOW_DRIVE = {"slow_reads": {"delay_s": 0.05}}
 NO_VRAM = "VK_ERROR_OUT_OF_DEVICE_MEMORY"

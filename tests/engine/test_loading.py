@@ -84,6 +84,20 @@ def test_fences_stand_in_for_timeline_semaphores(model):
     assert run.latest(DeviceRoute).completion == "fence"
 
 
+@pytest.mark.parametrize("mode", LoadMode)
+def test_chunks_that_pile_up_share_a_submit(model, tmp_path, mode):
+    count_file = tmp_path / "count"
+    faults = {
+        "delay": {"call": "vkWaitSemaphores", "delay_s": 0.01},
+        "count_calls": {"call": "vkQueueSubmit", "count_file": count_file},
+    }
+    run = load_verified(
+        model, faults=faults, load_mode=mode, route=Route.STAGED, readers=8, chunk_bytes=32 * KIB
+    )
+    uploaded = next(buffer for buffer in run.layout.buffers if buffer.name == "Vulkan0")
+    assert int(count_file.read_text()) < uploaded.tensor_bytes / (32 * KIB) / 2
+
+
 def test_async_uploads_can_be_switched_off(model):
     run = load_verified(model, host_visible_vidmem=False, async_uploads=False)
     assert run.latest(DeviceRoute).path is UploadPath.BLOCKING

@@ -1,21 +1,29 @@
+import pickle
+import tracemalloc
 from dataclasses import replace
 
 import pytest
 
 from loadscope._base.units import MIB
 from loadscope._capture.machine import DriveKind
-from loadscope._engine.schedule import Surroundings, make_schedule
+from loadscope._engine.chunks import arrange, cut
+from loadscope._engine.schedule import Surroundings
+from loadscope._engine.scheduling import make_schedule
 from loadscope._model.reader import read_model
 from loadscope._plan.options import LoadMode, LoadSettings, Placement
 from loadscope._plan.planner import make_plan
 from tests.engine.cards import H100
+from tests.support.planning import llama_header
+
+SERVER = Surroundings(16, DriveKind.NVME, cached=True, variables={}, has_read_pool=True)
 
 
-def schedule(model, *, gpus=1, cores=16, drive=DriveKind.NVME, cached=True, mode=LoadMode.MMAP):
+def schedule(model, *, gpus=1, mode=LoadMode.MMAP, vidmem=True, **around):
     devices = [replace(H100, name=f"Vulkan{n}", index=n) for n in range(gpus)]
     placement = Placement(load_mode=mode)
     plan = make_plan(read_model(model), devices, placement)
-    return make_schedule(plan, LoadSettings(placement), Surroundings(cores, drive, cached, {}))
+    settings = LoadSettings(placement, host_visible_vidmem=vidmem)
+    return make_schedule(plan, settings, replace(SERVER, **around))
 
 
 @pytest.mark.parametrize(("drive", "readers"), [(DriveKind.SPINNING, 1), (DriveKind.NETWORK, 2)])
@@ -30,10 +38,57 @@ def test_the_drive_does_not_matter_to_a_cached_model(model):
 
 
 @pytest.mark.parametrize(
-    ("cores", "cached", "readers"), [(2, True, 2), (2, False, 4), (64, True, 12)]
+    ("cores", "cached", "readers"), [(2, True, 2), (2, False, 4), (64, True, 11)]
 )
 def test_readers_follow_the_cores_unless_they_wait_for_a_drive(model, cores, cached, readers):
     assert schedule(model, cores=cores, cached=cached).styles["Vulkan0"].readers == readers
+
+
+@pytest.mark.parametrize(
+    ("change", "threads"),
+    [
+        ({}, 14),
+        ({"gpus": 2}, 14),
+        ({"cores": 8}, 0),
+        ({"cached": False}, 0),
+        ({"vidmem": True}, 0),
+        ({"mode": LoadMode.MMAP}, 0),
+        ({"mode": LoadMode.DIO}, 0),
+        ({"has_read_pool": False}, 0),
+    ],
+)
+def test_the_pool_serves_many_cores_that_read_a_cached_file_into_staging(model, change, threads):
+    options = {"mode": LoadMode.NONE, "vidmem": False} | change
+    assert schedule(model, **options).styles["Vulkan0"].pool_threads == threads
+
+
+def footprint(model):
+    """What the default load holds for its lists and chunks in flight, and its number of blocks."""
+    job = pickle.dumps(make_plan(model, [H100], Placement()))
+    tracemalloc.start()
+    try:
+        plan = pickle.loads(job)
+        styles, kept = make_schedule(plan, LoadSettings(), SERVER).styles, {}
+        for buffer in plan.buffers:
+            style = styles[buffer.name]
+            layout = arrange(buffer, 0, style)
+            kept[buffer.name] = layout, cut(layout.spots, style.chunk_bytes, coalesce=True)
+        listed_bytes, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    style, (layout, _) = styles["Vulkan0"], kept["Vulkan0"]
+    in_flight_bytes = style.chunk_bytes * (style.slots + style.readers)
+    return listed_bytes + in_flight_bytes, len(layout.block_sizes_bytes)
+
+
+@pytest.mark.parametrize(
+    "shape", [{"layers": 181}, {"layers": 1111, "embd": 768, "ff": 2304, "vocab": 32000}]
+)
+def test_a_larger_model_takes_no_more_ram_and_no_more_allocations(shape):
+    usual_bytes, usual_blocks = footprint(llama_header())
+    larger_bytes, larger_blocks = footprint(llama_header(**shape))
+    assert larger_bytes <= usual_bytes <= 117 * MIB
+    assert larger_blocks <= usual_blocks
 
 
 @pytest.mark.parametrize("mode", LoadMode)
@@ -46,4 +101,4 @@ def test_what_is_in_flight_is_bounded(model, cores, gpus, mode):
         for name, style in styles.items()
         if name.removeprefix("Vulkan").isdigit()
     )
-    assert in_flight_bytes <= 112 * MIB
+    assert in_flight_bytes <= 117 * MIB

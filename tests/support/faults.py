@@ -5,11 +5,13 @@ Everything beneath the faults is real: calls that are let through reach lavapipe
 
 import ctypes
 import errno
+import itertools
 import json
 import os
 import sys
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 VK_TIMEOUT = 2
@@ -48,6 +50,22 @@ def fail(call, error, after=0, times=None):
     def replacement(real, number, *arguments):
         failing = number > after and (times is None or number <= after + times)
         return getattr(driver(), error) if failing else real(*arguments)
+
+    driver().intercept(call, replacement)
+
+
+def delay(call, delay_s):
+    def replacement(real, _, *arguments):
+        time.sleep(delay_s)
+        return real(*arguments)
+
+    driver().intercept(call, replacement)
+
+
+def count_calls(call, count_file):
+    def replacement(real, number, *arguments):
+        Path(count_file).write_text(str(number))
+        return real(*arguments)
 
     driver().intercept(call, replacement)
 
@@ -134,8 +152,9 @@ def no_loader():
 
 def _intercept_reads(replacement):
     """`replacement` gets the real read, whether it is direct, and the read's arguments."""
-    from loadscope._engine.native import system
+    from loadscope._engine.native import aio, system
 
+    aio.is_available = lambda: False  # its reads would bypass the replacement
     real_init, real_read = system.File.__init__, system.File.read
 
     def init(file, path, *, direct=False):
@@ -176,6 +195,33 @@ def slow_reads(delay_s):
         return real(*arguments)
 
     _intercept_reads(read)
+
+
+def _intercept_async_reads(replacement):
+    from loadscope._engine.native import aio
+
+    library = aio._library()
+    library.lio_listio = partial(replacement, library.lio_listio)
+
+
+def count_async_reads(count_file):
+    counts = []
+
+    def start(real, mode, requests, count, signal):
+        counts.append(count)
+        return real(mode, requests, count, signal)
+
+    def destroy(real, _, *arguments):
+        Path(count_file).write_text(str(sum(counts)))
+        return real(*arguments)
+
+    _intercept_async_reads(start)
+    driver().intercept("vkDestroyDevice", destroy)
+
+
+def refuse_async_reads(after):
+    calls = itertools.count(1)
+    _intercept_async_reads(lambda real, *passed: -1 if next(calls) > after else real(*passed))
 
 
 def on_device_open(action, path):

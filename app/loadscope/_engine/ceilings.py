@@ -86,14 +86,10 @@ def measure_link(device: LogicalDevice, worker: Worker) -> Ceiling:
 
         def copy_round() -> None:
             worker.context.check()
-            for index, copier in enumerate(staging.copiers):
+            for slot, copier in zip(staging.slots, staging.copiers, strict=True):
                 wait_for_copy(copier, worker)
-                region = (
-                    staging.slots[index].offset_bytes,
-                    index * _LINK_SLOT_BYTES,
-                    _LINK_SLOT_BYTES,
-                )
-                copier.upload(staging.allocation, {target: [region]})
+                region = slot.offset_bytes, slot.number * _LINK_SLOT_BYTES, _LINK_SLOT_BYTES
+                copier.upload(staging.allocation, [(target, [region])])
 
         def drain() -> None:
             for copier in staging.copiers:

@@ -12,8 +12,10 @@ from loadscope._engine.chunks import Chunk, arrange, cut
 from loadscope._engine.crew import Activity, NamedTask, Worker
 from loadscope._engine.destination import Destination
 from loadscope._engine.gpus import Gpus
+from loadscope._engine.handover import Handover
 from loadscope._engine.host_memory import Scratch
 from loadscope._engine.ledger import Ledger
+from loadscope._engine.pool import Pool
 from loadscope._engine.reader import Reader
 from loadscope._engine.ring import Ring
 from loadscope._engine.schedule import Style
@@ -45,8 +47,9 @@ class Lane:
         self._ring = Ring(destination, ledger)
         self._scratches = ExitStack()
         self._adopt(style)
+        self._handover = Handover(self._reader_count)
         if style.allocating_holds_up_copies:
-            self._ring.wait_counts_as = Activity.QUEUED
+            self._handover.wait_counts_as = Activity.QUEUED
 
     def allocate(self, gpus: Gpus, worker: Worker) -> None:
         first_names = {spot.block: spot.tensor.name for spot in reversed(self.arrangement.spots)}
@@ -56,14 +59,18 @@ class Lane:
 
     def note_driver_is_free(self) -> None:
         """Its device has nothing left to allocate."""
-        self._ring.wait_counts_as = Activity.BACKED_UP
+        self._handover.wait_counts_as = Activity.BACKED_UP
         self._driver_is_free.set()
 
     def filling_tasks(self, source: Source, *, starts_upload: bool) -> Iterator[NamedTask]:
         if not self.chunks:
             return
+        dispatcher = f"{self.buffer.name} dispatcher"
+        if self.style.pool_threads:
+            yield dispatcher, self.device_name, partial(self._dispatch_pool, source)
+            return
         if self.device_name:
-            yield f"{self.buffer.name} dispatcher", self.device_name, self._dispatch
+            yield dispatcher, self.device_name, self._dispatch
         for number in range(self._reader_count):
             task = partial(self._read, source, starts_upload)
             yield f"{self.buffer.name} reader {number}", self.device_name, task
@@ -105,15 +112,31 @@ class Lane:
                     if staging is None and self._writes_directly:  # mappable memory has run out
                         self._announce(UploadPath.MIXED, worker)
                 if self.style.blocking:
-                    reader.send(chunk, self._ring)
+                    reader.send(chunk, self._handover, self._ring)
                 else:  # and all that are left
-                    reader.feed(chain([chunk], self._queue), destination, self._ring)
+                    reader.feed(chain([chunk], self._queue), destination, self._handover)
             else:
                 reader.keep_mapped(chunk)
-        self._ring.post(None)
+        self._handover.post(None)
 
     def _dispatch(self, worker: Worker) -> None:
-        """Choose the route, by the first block's memory type, and then serve the ring."""
+        self._choose_route(worker)
+        self._ring.dispatch(self._handover, self.style, worker)
+
+    def _dispatch_pool(self, source: Source, worker: Worker) -> None:
+        self._choose_route(worker)
+        assert self._ring.staging
+        slots, style = self._ring.staging.slots, self.style
+        worker.context.enter(Phase.UPLOAD)
+        with Pool(
+            self.chunks, slots, source, self.destination, style, self._ledger, worker
+        ) as pool:
+            self.readers.append(pool.stopwatch)
+            pool.offer(slots)
+            self._ring.dispatch(pool, style, worker)
+
+    def _choose_route(self, worker: Worker) -> None:
+        """By the first block's memory type."""
         worker.tensor = self.chunks[0].tensor_name
         is_mapped = self.destination.block(self.chunks[0].block, worker).address is not None
         self._writes_directly = is_mapped and self.style.direct
@@ -127,7 +150,6 @@ class Lane:
             if self.style.copies_after_allocating:
                 worker.wait_for(self._driver_is_free)
             self._route_is_chosen.set()
-        self._ring.dispatch(self._reader_count, worker)
 
     def _turn_to_ring(self, worker: Worker) -> None:
         worker.wait_for(self._driver_is_free)
@@ -159,9 +181,9 @@ class Lane:
 
     def _reserve_ring(self, chunk: Chunk, worker: Worker) -> None:
         """For whole tensors the one slot grows to the largest so far, as llama.cpp's does."""
-        assert self.destination.device
         slot_bytes = self.style.chunk_bytes or chunk.size_bytes
-        self._ring.reserve(self.destination.device, self.style, slot_bytes, worker)
+        if slots := self._ring.reserve(self.style, slot_bytes, worker):
+            self._handover.replace_slots(slots)
         worker.begin(Activity.IDLE)
 
     def _announce(self, path: UploadPath, worker: Worker) -> None:

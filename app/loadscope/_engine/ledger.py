@@ -1,6 +1,7 @@
 """Notes each chunk's landing. The parent makes records of them, since here that takes the GIL."""
 
 from collections import deque
+from collections.abc import Iterable
 
 from loadscope._engine.chunks import Chunk
 from loadscope._engine.context import Context
@@ -17,8 +18,11 @@ class Ledger:
         self._announced: int | None = None
         self.in_flight: Chunk | None = None
 
-    def landed(self, chunk: Chunk, start_s: float) -> None:
-        self._landings.append((self._context.now_s(), start_s, chunk.payload_bytes, chunk.pieces))
+    def landed(self, chunks: Iterable[tuple[Chunk, float]]) -> None:
+        """Each comes with the time at which it was begun."""
+        end_s = self._context.now_s()
+        for chunk, start_s in chunks:
+            self._landings.append((end_s, start_s, chunk.payload_bytes, chunk.pieces))
 
     def total_bytes(self) -> int:
         return self._flushed_bytes + sum([landing[2] for landing in self._landings.copy()])

@@ -118,7 +118,7 @@ class Pipeline:
                 fetch_up_to(chunk.shard, chunk.offset_bytes)
                 start_s = self._context.now_s()
                 fetch_up_to(chunk.shard, chunk.offset_bytes + chunk.size_bytes)
-                self._ledger.landed(chunk, start_s)
+                self._ledger.landed([(chunk, start_s)])
         for index, shard in enumerate(source.shards):
             fetch_up_to(index, shard.size_bytes)
         worker.begin(Activity.IDLE)

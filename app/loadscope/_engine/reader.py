@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from loadscope._engine.chunks import Chunk
 from loadscope._engine.crew import Activity, Worker
 from loadscope._engine.destination import Destination
+from loadscope._engine.handover import Handover
 from loadscope._engine.host_memory import Scratch, view
 from loadscope._engine.ledger import Ledger
 from loadscope._engine.ring import Ring
@@ -27,14 +28,14 @@ class Reader:
         self._drops_pages = style.drops_pages and source.mode is LoadMode.MMAP
         self._prefetches = self._drops_pages and style.from_disk
 
-    def feed(self, chunks: Iterable[Chunk], destination: Destination, ring: Ring) -> None:
+    def feed(self, chunks: Iterable[Chunk], destination: Destination, handover: Handover) -> None:
         """Through staging slots, without waiting for the copies.
 
         This loop sets the loader's top speed. It holds the GIL on a core whose caches the last
         chunk has flushed, where a Python call costs ten times as much, so it makes few.
         """
         source, worker, ledger, now_s = self._source, self._worker, self._ledger, self._now_s
-        take, post, blocks = ring.take, ring.post, destination.blocks
+        take, post, blocks = handover.take, handover.post, destination.blocks
         fill, grid_bytes = source.fill, source.grid_bytes
         drops_pages, prefetches = self._drops_pages, self._prefetches
         for chunk in chunks:
@@ -52,15 +53,16 @@ class Reader:
             if drops_pages:
                 source.drop(shard, offset_bytes, size_bytes)
 
-    def send(self, chunk: Chunk, ring: Ring) -> None:
+    def send(self, chunk: Chunk, handover: Handover, ring: Ring) -> None:
         """Through a staging slot, and wait for the copy."""
-        slot = ring.take(self._worker)
+        slot = handover.take(self._worker)
         start_s, lead_bytes = self._start(chunk), 0
         if self._style.temporary is Temporary.NONE:
             lead_bytes = self._fill(chunk, slot.address)
         else:
             ctypes.memmove(slot.address, self._to_scratch(chunk), chunk.size_bytes)
         ring.send_and_wait((slot, lead_bytes, chunk, start_s), self._worker)
+        handover.offer([slot])
         self._finish(chunk)
 
     def write(self, chunk: Chunk, address: int) -> None:
@@ -75,14 +77,14 @@ class Reader:
             _pass_on(chunk, source.mapped_address(chunk.shard, chunk.offset_bytes), address)
         else:
             _pass_on(chunk, self._to_scratch(chunk), address)
-        self._ledger.landed(chunk, start_s)
+        self._ledger.landed([(chunk, start_s)])
         self._finish(chunk)
 
     def keep_mapped(self, chunk: Chunk) -> None:
         start_s = self._now_s()
         self._worker.begin(Activity.READING)
         self._source.make_resident(chunk.shard, chunk.offset_bytes, chunk.size_bytes)
-        self._ledger.landed(chunk, start_s)
+        self._ledger.landed([(chunk, start_s)])
 
     def _start(self, chunk: Chunk) -> float:
         start_s = self._now_s()

@@ -4,6 +4,7 @@ A conductor thread goes through those steps. The main thread makes no call that 
 on progress, watches for stalls and low RAM, and can report the outcome without the conductor.
 """
 
+import gc
 import os
 import threading
 import time
@@ -26,10 +27,13 @@ from loadscope._engine.failures import CallError, failure_from
 from loadscope._engine.gpus import Gpus
 from loadscope._engine.ledger import Ledger
 from loadscope._engine.messages import Job
+from loadscope._engine.native import aio
 from loadscope._engine.pipeline import Pipeline
 from loadscope._engine.preparation import note_idle_settings, prepare_repack
 from loadscope._engine.ram_guard import RamGuard
-from loadscope._engine.schedule import Surroundings, drive_readers, make_schedule
+from loadscope._engine.schedule import Surroundings
+from loadscope._engine.scheduling import make_schedule
+from loadscope._engine.scheduling.tuned import drive_readers
 from loadscope._engine.source import Source
 from loadscope._engine.time_split import split_time
 from loadscope._engine.verify import verify
@@ -83,6 +87,7 @@ class _Script:
             machine.drive.kind if machine.drive else DriveKind.UNKNOWN,
             self._prepare_cache(),
             os.environ,
+            aio.is_available(),
         )
         prepare_repack(job.plan, context)
         note_idle_settings(job.settings, context)
@@ -95,6 +100,7 @@ class _Script:
             worker.begin(Activity.IDLE)
             self._start_monitor(gpus, handles)
             handles.callback(gpus.close_devices)
+            gc.freeze()  # or a collection in the load would walk the plan and every chunk
             self._pause(BASELINE_S)
             try:
                 self._load_and_hold(pipeline, gpus, around, handles, worker)

@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -72,6 +73,11 @@ class Source:
                 offset_bytes + count,
                 size_bytes - count,
             )
+
+    def descriptors(self) -> list[int]:
+        if sys.platform == "win32":
+            raise OSError(errno.ENOSYS, "Windows reads through handles")
+        return [file.descriptor for file in self._files]
 
     def mapped_address(self, shard: int, offset_bytes: int) -> int:
         return self._mappings[shard] + offset_bytes

@@ -20,6 +20,7 @@ _WAIT_SLICE_NS = round(WAIT_SLICE_S * 1e9)
 
 @dataclass(frozen=True, slots=True)
 class Slot:
+    number: int
     offset_bytes: int  # in the staging's allocation
     address: int
 
@@ -54,7 +55,7 @@ class Staging:
             self.copiers = handles.enter_context(Copiers(device, copiers)).each
             # Drivers need only align a mapping to 64 bytes.
             offsets = range(-address % DIRECT_ALIGNMENT_BYTES, size_bytes, stride_bytes)
-            self.slots = [Slot(offset, address + offset) for offset in offsets[:slots]]
+            self.slots = [Slot(n, offsets[n], address + offsets[n]) for n in range(slots)]
             hold, name = worker.context.hold, device.facts.name
             counted_as = ram_class_of(address)
             hold(Use.STAGING, name, size_bytes, counted_as=counted_as)

@@ -1,5 +1,6 @@
 """The parent's end of the engine process."""
 
+import os
 import pickle
 import queue
 import subprocess
@@ -13,14 +14,30 @@ import msgspec
 
 from loadscope._base.children import NO_CONSOLE_WINDOW, module_command
 from loadscope._engine.messages import Job, Message
+from loadscope._plan.device import DeviceKind
+from loadscope._plan.options import Loader, LoadMode
 
 _POLL_S = 0.02
 _KILL_AFTER_S = 0.7  # from a cancel
 _ABANDON_AFTER_S = 0.2  # from a kill: a process stuck in the kernel may outlast even that
 _MAX_PRINTED_LINES = 2000
 _MAX_LINE_BYTES = 4096
+_STREAMING_COPIES = "glibc.cpu.x86_non_temporal_threshold=0x20000"
 
 _decoder: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
+
+
+def engine_variables(job: Job) -> dict[str, str]:
+    """A core copies a third faster past its caches, and glibc reads that choice only at start.
+
+    It suits bytes that only a graphics card will read, and would falsify the llama.cpp loader.
+    """
+    variables, settings = dict(os.environ), job.settings
+    copies = settings.loader is Loader.TUNED and settings.placement.load_mode is LoadMode.MMAP
+    if copies and any(device.kind is DeviceKind.DISCRETE for device in job.plan.devices):
+        tunables = _STREAMING_COPIES, variables.get("GLIBC_TUNABLES")  # the user's last, to win
+        variables["GLIBC_TUNABLES"] = ":".join(filter(None, tunables))
+    return variables
 
 
 class EngineProcess:
@@ -34,6 +51,7 @@ class EngineProcess:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
+            env=engine_variables(job),
             start_new_session=True,  # Ctrl-C is for us; we pass it on as a cancel
             creationflags=NO_CONSOLE_WINDOW,
         )

@@ -1,6 +1,6 @@
 """Reusable command buffers that copy between buffers, and the waits for them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from typing import Self
 
@@ -56,11 +56,13 @@ class Copier:
         kind = _Timeline if device.facts.has_timeline_semaphores else _Fence
         self.completion = kind(device.handle, self._submit, handles)
 
-    def upload(self, source: Allocation, targets: Mapping[Allocation, Sequence[Region]]) -> None:
+    def upload(
+        self, source: Allocation, targets: Iterable[tuple[Allocation, Sequence[Region]]]
+    ) -> None:
         """Returns at once. The previous copy must have finished."""
         vk, commands = self._vk, self._commands
         vk.call("vkBeginCommandBuffer", commands, self._begin)
-        for target, regions in targets.items():
+        for target, regions in targets:
             vk.lib.vkCmdCopyBuffer(commands, source.buffer, target.buffer, len(regions), regions)
         self._end_and_submit()
 

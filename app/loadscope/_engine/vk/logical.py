@@ -19,7 +19,7 @@ class Queue:
     lock: threading.Lock  # Vulkan leaves it to us to keep submits apart
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True)
 class Allocation:
     """A buffer with memory of its own."""
 

@@ -1,0 +1,96 @@
+"""The ring's feed where the C library's threads fill the slots, at the dispatcher's request.
+
+With no GIL to pass around, chunks can be so small that the whole ring stays in the CPU's cache.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+from loadscope._engine.chunks import Chunk
+from loadscope._engine.crew import WAIT_SLICE_S, Activity, Worker
+from loadscope._engine.destination import Destination
+from loadscope._engine.ledger import Ledger
+from loadscope._engine.native.aio import AsyncReads
+from loadscope._engine.ring import Parcel
+from loadscope._engine.schedule import Style
+from loadscope._engine.source import Source
+from loadscope._engine.staging import Slot
+
+
+class Pool:
+    def __init__(
+        self,
+        chunks: Iterable[Chunk],
+        slots: Sequence[Slot],
+        source: Source,
+        destination: Destination,
+        style: Style,
+        ledger: Ledger,
+        worker: Worker,
+    ) -> None:
+        self._chunks = iter(chunks)
+        self._source = source
+        self._destination = destination
+        self._threads = style.readers
+        self._ledger = ledger
+        self._worker = worker
+        self._now_s = worker.context.now_s
+        self._booked_s = self._now_s()
+        self._parcels: dict[int, Parcel] = {}  # by the slot's number, while it is being filled
+        addresses = [slot.address for slot in slots]
+        self._reads = AsyncReads(source.descriptors(), addresses, style.pool_threads)
+        self.stopwatch = Worker(worker.context, worker.device)  # stands for all its threads
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._worker.begin(Activity.READING)
+        self._reads.close()
+
+    def has_more(self) -> bool:
+        return bool(self._parcels)
+
+    def collect(self, limit: int, *, wait: bool) -> list[Parcel]:
+        ended = self._reads.take_ended(limit)
+        if wait and not ended:
+            self._reads.wait(WAIT_SLICE_S)
+        batch = []
+        for number, is_whole in ended:
+            parcel = self._parcels.pop(number)
+            if not is_whole:
+                self._read_plainly(parcel)
+            if parcel[2].block >= len(self._destination.blocks):
+                self._wait_for_block(parcel[2])
+            batch.append(parcel)
+        return batch
+
+    def offer(self, slots: Sequence[Slot]) -> None:
+        start_s = self._book_time(Activity.BACKED_UP)
+        reads = []
+        for slot, chunk in zip(slots, self._chunks, strict=False):
+            self._parcels[slot.number] = slot, 0, chunk, start_s
+            self._ledger.in_flight = chunk
+            reads.append((slot.number, chunk.shard, chunk.offset_bytes, chunk.size_bytes))
+        self._reads.start(reads)
+
+    def _read_plainly(self, parcel: Parcel) -> None:
+        """It completes a short read, or raises the error with its cause."""
+        slot, _, chunk, _ = parcel
+        self._worker.tensor = chunk.tensor_name
+        self._worker.begin(Activity.READING)
+        self._source.read(chunk.shard, chunk.offset_bytes, chunk.size_bytes, slot.address)
+
+    def _wait_for_block(self, chunk: Chunk) -> None:
+        self._book_time(Activity.BACKED_UP)
+        self._destination.block(chunk.block, self._worker)
+        self._book_time(Activity.QUEUED)
+
+    def _book_time(self, idle_as: Activity) -> float:
+        """The threads keep no time, so those at work now count as at work since the last look."""
+        now_s = self._now_s()
+        elapsed_s, self._booked_s = now_s - self._booked_s, now_s
+        at_work = min(self._reads.count_running(), self._threads)
+        self.stopwatch.totals_s[Activity.READING] += at_work * elapsed_s
+        self.stopwatch.totals_s[idle_as] += (self._threads - at_work) * elapsed_s
+        return now_s

@@ -1,0 +1,142 @@
+"""The tuned loader's schedule: what suits these cores, this drive and these devices."""
+
+from dataclasses import replace
+
+from loadscope._base.units import KIB, MIB
+from loadscope._capture.machine import DriveKind
+from loadscope._engine.memory_types import MemoryWishes
+from loadscope._engine.schedule import CHUNK_BYTES, Order, Schedule, Style, Surroundings
+from loadscope._engine.scheduling.llama import load_order, whole_tensor_style
+from loadscope._plan.options import LoadMode, LoadSettings, RepackOrder, Route
+from loadscope._plan.plan import Buffer, BufferKind, Plan
+from loadscope._probes.nvml import NVIDIA_VENDOR_ID
+
+# Small blocks let copying start early; a fixed number keeps a large model to as few objects.
+_BLOCKS = 40
+_MIN_BLOCK_BYTES = 128 * MIB
+
+# Chunks in flight share this with the lists of tensors and chunks. With Python and a driver, that
+# keeps the process within 256 MiB of its host tensors.
+_WORKING_BYTES = 117 * MIB
+_LISTED_TENSOR_BYTES = 700
+_LISTED_CHUNK_BYTES = 200
+
+_SUBMITS = 3
+_POOL_CHUNK_BYTES = 1536 * KIB
+_POOL_SPARE_SLOTS = 4
+
+_MAX_READERS = 14
+_MAX_MAPPING_READERS = 11  # their mapped pages take the room of slots
+_MAX_READERS_FROM_DISK = 8
+_MIN_READERS_FROM_DISK = 4  # these wait more than they work, so cores do not limit them
+_MIN_POOL_THREADS = 9  # fewer readers do not crowd the GIL
+_HOST_READERS_BESIDE_A_DEVICE = 4
+_SEQUENTIAL_READERS = {DriveKind.SPINNING: 1, DriveKind.NETWORK: 2}
+
+
+def tuned_schedule(plan: Plan, settings: LoadSettings, around: Surroundings) -> Schedule:
+    if settings.repack_order is not RepackOrder.AUTO and _repacks(plan):
+        stages = load_order(plan, settings.repack_order)
+    elif _from_disk(settings, around) and around.drive in _SEQUENTIAL_READERS:
+        stages = tuple((buffer.name,) for buffer in sorted(plan.buffers, key=_position_in_file))
+    else:
+        stages = (tuple(buffer.name for buffer in plan.buffers),)
+    return Schedule(
+        stages,
+        {buffer.name: _style(buffer, plan, settings, around) for buffer in plan.buffers},
+        MemoryWishes(settings.host_visible_vidmem, settings.sysmem_fallback),
+        follows_llama=False,
+        transfer_queue=True,
+    )
+
+
+def drive_readers(drive: DriveKind) -> int:
+    """How many reads at a time get the most from a drive."""
+    return _SEQUENTIAL_READERS.get(drive, _MAX_READERS_FROM_DISK)
+
+
+def _style(buffer: Buffer, plan: Plan, settings: LoadSettings, around: Surroundings) -> Style:
+    if buffer.kind is BufferKind.REPACK and settings.repack_order is not RepackOrder.AUTO:
+        return replace(whole_tensor_style(buffer, settings.repack_order), drops_pages=True)
+    block_bytes = max(_MIN_BLOCK_BYTES, buffer.size_bytes // _BLOCKS)
+    style = Style(
+        Order.FILE,
+        settings.chunk_bytes or CHUNK_BYTES,
+        min(block_bytes, buffer.block_bytes or block_bytes),
+        coalesce=buffer.kind is not BufferKind.REPACK,
+        readers=settings.readers or _reader_count(buffer, plan, settings, around),
+        from_disk=_from_disk(settings, around),
+        drops_pages=True,
+    )
+    if buffer.kind is not BufferKind.DEVICE:
+        return style
+    device = next(each for each in plan.devices if each.name == buffer.device)
+    # A drive cannot be trusted to write into video memory: NVIDIA's answers "Bad address".
+    direct = settings.host_visible_vidmem and settings.placement.load_mode is not LoadMode.DIO
+    # NVIDIA's driver holds up copies while it allocates; after that they are faster than
+    # direct writes. Neither matters while a drive sets the pace.
+    held_up = device.vendor_id == NVIDIA_VENDOR_ID
+    waits = held_up and not style.from_disk
+    style = replace(
+        style,
+        direct=direct and settings.route is not Route.STAGED,
+        allocating_holds_up_copies=held_up,
+        copies_after_allocating=waits and not (direct and settings.route is Route.DIRECT),
+    )
+    return _with_ring(style, plan, settings, around)
+
+
+def _with_ring(style: Style, plan: Plan, settings: LoadSettings, around: Surroundings) -> Style:
+    if not settings.async_uploads:
+        return replace(style, slots=style.readers, submits=style.readers)
+    mode, devices = settings.placement.load_mode, _device_count(plan)
+    slots, threads = 2 * style.readers, style.readers * devices
+    chunk_bytes = settings.chunk_bytes or CHUNK_BYTES
+    only_reads_to_staging = mode is LoadMode.NONE and not (style.direct or style.from_disk)
+    if around.has_read_pool and only_reads_to_staging and threads >= _MIN_POOL_THREADS:
+        style = replace(style, pool_threads=threads)
+        slots += _POOL_SPARE_SLOTS
+        chunk_bytes = settings.chunk_bytes or _POOL_CHUNK_BYTES
+    # A chunk in flight takes a slot and, under mmap, its mapped pages too.
+    room = (_WORKING_BYTES - _listed_bytes(plan, chunk_bytes)) // devices // chunk_bytes
+    room -= style.readers if mode is LoadMode.MMAP else 0
+    slots = max(2, style.readers, min(slots, room))
+    return replace(
+        style, chunk_bytes=chunk_bytes, slots=slots, submits=min(slots, _SUBMITS), blocking=False
+    )
+
+
+def _listed_bytes(plan: Plan, chunk_bytes: int) -> int:
+    tensors = sum(len(buffer.tensors) for buffer in plan.buffers)
+    return tensors * _LISTED_TENSOR_BYTES + plan.tensor_bytes // chunk_bytes * _LISTED_CHUNK_BYTES
+
+
+def _reader_count(buffer: Buffer, plan: Plan, settings: LoadSettings, around: Surroundings) -> int:
+    if not _from_disk(settings, around):
+        maps = settings.placement.load_mode is LoadMode.MMAP
+        total = min(around.cores, _MAX_MAPPING_READERS if maps else _MAX_READERS)
+    elif around.drive in _SEQUENTIAL_READERS:
+        return _SEQUENTIAL_READERS[around.drive]
+    else:
+        total = min(max(around.cores, _MIN_READERS_FROM_DISK), _MAX_READERS_FROM_DISK)
+    devices = _device_count(plan)
+    if buffer.kind is BufferKind.DEVICE:
+        return max(total // devices, min(total, 2))
+    return min(total, _HOST_READERS_BESIDE_A_DEVICE) if devices else total
+
+
+def _from_disk(settings: LoadSettings, around: Surroundings) -> bool:
+    return not around.cached or settings.placement.load_mode is LoadMode.DIO
+
+
+def _device_count(plan: Plan) -> int:
+    return sum(buffer.kind is BufferKind.DEVICE for buffer in plan.buffers)
+
+
+def _repacks(plan: Plan) -> bool:
+    return any(buffer.kind is BufferKind.REPACK for buffer in plan.buffers)
+
+
+def _position_in_file(buffer: Buffer) -> tuple[int, int]:
+    places = ((placed.tensor.shard, placed.tensor.offset_bytes) for placed in buffer.tensors)
+    return min(places, default=(0, 0))
