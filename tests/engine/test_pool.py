@@ -9,6 +9,7 @@ import pytest
 from loadscope._base.units import KIB
 from loadscope._capture.records import FailureKind, Landed, Outcome, Status, TimeSplit
 from loadscope._engine.native import aio
+from loadscope._plan.device import DeviceKind
 from loadscope._plan.options import LoadMode
 from tests.support.loads import devices, load, load_verified, printed
 from tests.support.models import write_llama
@@ -18,12 +19,15 @@ pytestmark = [
     pytest.mark.skipif(not aio.is_available(), reason="needs glibc on x86-64"),
 ]
 
-POOLED = {
-    "load_mode": LoadMode.NONE,
-    "host_visible_vidmem": False,
-    "readers": 12,
-    "chunk_bytes": 64 * KIB,
-}
+
+def pooled(**changes):
+    return {
+        "on": devices(kind=DeviceKind.DISCRETE, **changes),
+        "load_mode": LoadMode.NONE,
+        "host_visible_vidmem": False,
+        "readers": 12,
+        "chunk_bytes": 64 * KIB,
+    }
 
 
 @pytest.fixture
@@ -36,21 +40,21 @@ def cached(tmp_path):
 
 def test_it_loads_every_shard_onto_two_devices(cached, two_devices, tmp_path):
     count_file = tmp_path / "count"
-    load_verified(cached, faults={"count_async_reads": {"count_file": count_file}}, **POOLED)
+    load_verified(cached, faults={"count_async_reads": {"count_file": count_file}}, **pooled())
     assert int(count_file.read_text()) > 200
 
 
 def test_it_works_with_fences(cached):
-    load_verified(cached, on=devices(has_timeline_semaphores=False), **POOLED)
+    load_verified(cached, **pooled(has_timeline_semaphores=False))
 
 
 def test_reads_that_cannot_be_queued_are_made_the_plain_way(cached):
-    load_verified(cached, faults={"refuse_async_reads": {"after": 3}}, **POOLED)
+    load_verified(cached, faults={"refuse_async_reads": {"after": 3}}, **pooled())
 
 
 def test_a_file_cut_short_is_named(cached):
     last = sorted(cached.parent.glob("*.gguf"))[-1]
-    run = load(cached, faults={"on_device_open": {"action": "truncate", "path": last}}, **POOLED)
+    run = load(cached, faults={"on_device_open": {"action": "truncate", "path": last}}, **pooled())
     failure = run.latest(Outcome).failure
     assert failure.kind is FailureKind.READ
     assert f"{last.name} has been cut short" in failure.cause
@@ -58,7 +62,7 @@ def test_a_file_cut_short_is_named(cached):
 
 def test_a_lost_device_ends_it_cleanly(cached):
     lost = {"fail": {"call": "vkQueueSubmit", "error": "VK_ERROR_DEVICE_LOST", "after": 5}}
-    run = load(cached, faults=lost, **POOLED)
+    run = load(cached, faults=lost, **pooled())
     assert (run.latest(Outcome).failure.kind, printed(run)) == (FailureKind.DEVICE_LOST, [])
 
 
@@ -67,14 +71,14 @@ def test_cancel_stops_it_part_way(cached):
         cached,
         faults={"delay": {"call": "vkWaitSemaphores", "delay_s": 0.2}},
         cancel_when=lambda record: isinstance(record, Landed) and record.buffer == "Vulkan0",
-        **POOLED,
+        **pooled(),
     )
     assert (run.status, printed(run)) == (Status.CANCELLED, [])
 
 
 def test_a_slow_link_is_not_booked_as_copying(cached):
     slow_link = {"delay": {"call": "vkWaitSemaphores", "delay_s": 0.03}}
-    split = load_verified(cached, faults=slow_link, **POOLED).latest(TimeSplit)
+    split = load_verified(cached, faults=slow_link, **pooled()).latest(TimeSplit)
     assert split.gpu_wait_s > split.copy_s + split.disk_wait_s
 
 

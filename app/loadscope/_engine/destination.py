@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from loadscope._capture.records import FailureKind, Phase, RamClass, Topic, Use
@@ -24,6 +24,7 @@ from loadscope._plan.plan import Buffer, BufferKind
 class Block:
     address: int | None  # where the CPU can write it
     allocation: Allocation | None = None  # where a device can
+    fresh_pages: int | None = None  # where readers are to commit its pages
 
 
 class Destination:
@@ -53,6 +54,8 @@ class Destination:
             self._context.check()
             worker.begin(Activity.ALLOCATING, "vkAllocateMemory" if self.device else "malloc")
             block = self._allocate(max(size_bytes, 1))
+            if self._schedule.styles[self._buffer.name].commits_pages:
+                block = replace(block, fresh_pages=self._locate(block))
             with self._grown:
                 self.blocks.append(block)
                 self._grown.notify_all()
@@ -79,6 +82,11 @@ class Destination:
             case BufferKind.PINNED, LogicalDevice() as device:
                 return self._pinned(device, size_bytes)
         return self._in_ram(size_bytes)
+
+    def _locate(self, block: Block) -> int | None:
+        if self.device and block.allocation:
+            return self.device.locate(block.allocation)
+        return block.address
 
     def _on_device(self, device: LogicalDevice, size_bytes: int) -> Block:
         facts, schedule = device.facts, self._schedule

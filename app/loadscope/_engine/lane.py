@@ -94,7 +94,7 @@ class Lane:
         if self.device_name:
             worker.wait_for(self._route_is_chosen)
         scratch = self._scratches.enter_context(Scratch(context))
-        reader = Reader(source, self.style, scratch, worker, self._ledger)
+        reader = Reader(source, destination, self.style, scratch, worker, self._ledger)
         if starts_upload:
             context.enter(Phase.UPLOAD)
         worker.restart_stopwatch()
@@ -114,7 +114,7 @@ class Lane:
                 if self.style.blocking:
                     reader.send(chunk, self._handover, self._ring)
                 else:  # and all that are left
-                    reader.feed(chain([chunk], self._queue), destination, self._handover)
+                    reader.feed(chain([chunk], self._queue), self._handover)
             else:
                 reader.keep_mapped(chunk)
         self._handover.post(None)

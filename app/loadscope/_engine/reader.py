@@ -9,6 +9,7 @@ from loadscope._engine.destination import Destination
 from loadscope._engine.handover import Handover
 from loadscope._engine.host_memory import Scratch, view
 from loadscope._engine.ledger import Ledger
+from loadscope._engine.native import system
 from loadscope._engine.ring import Ring
 from loadscope._engine.schedule import Style, Temporary
 from loadscope._engine.source import READ_SLACK_BYTES, Source
@@ -17,9 +18,16 @@ from loadscope._plan.options import LoadMode
 
 class Reader:
     def __init__(
-        self, source: Source, style: Style, scratch: Scratch, worker: Worker, ledger: Ledger
+        self,
+        source: Source,
+        destination: Destination,
+        style: Style,
+        scratch: Scratch,
+        worker: Worker,
+        ledger: Ledger,
     ) -> None:
         self._source = source
+        self._destination = destination
         self._style = style
         self._scratch = scratch
         self._worker = worker
@@ -28,24 +36,27 @@ class Reader:
         self._drops_pages = style.drops_pages and source.mode is LoadMode.MMAP
         self._prefetches = self._drops_pages and style.from_disk
 
-    def feed(self, chunks: Iterable[Chunk], destination: Destination, handover: Handover) -> None:
+    def feed(self, chunks: Iterable[Chunk], handover: Handover) -> None:
         """Through staging slots, without waiting for the copies.
 
         This loop sets the loader's top speed. It holds the GIL on a core whose caches the last
         chunk has flushed, where a Python call costs ten times as much, so it makes few.
         """
         source, worker, ledger, now_s = self._source, self._worker, self._ledger, self._now_s
-        take, post, blocks = handover.take, handover.post, destination.blocks
+        take, post, blocks = handover.take, handover.post, self._destination.blocks
         fill, grid_bytes = source.fill, source.grid_bytes
         drops_pages, prefetches = self._drops_pages, self._prefetches
+        commits_pages = self._style.commits_pages
         for chunk in chunks:
             worker.tensor, ledger.in_flight = chunk.tensor_name, chunk
             if chunk.block >= len(blocks):
-                destination.block(chunk.block, worker)
+                self._destination.block(chunk.block, worker)
             slot = take(worker)
             worker.begin(Activity.READING)
             start_s = now_s()
             shard, offset_bytes, size_bytes = chunk.shard, chunk.offset_bytes, chunk.size_bytes
+            if commits_pages:
+                self._commit(chunk)
             if prefetches:
                 source.prefetch(shard, offset_bytes, size_bytes)
             fill(shard, offset_bytes, size_bytes, slot.address)
@@ -89,9 +100,15 @@ class Reader:
     def _start(self, chunk: Chunk) -> float:
         start_s = self._now_s()
         self._worker.begin(Activity.READING)
+        self._commit(chunk)
         if self._prefetches:
             self._source.prefetch(chunk.shard, chunk.offset_bytes, chunk.size_bytes)
         return start_s
+
+    def _commit(self, chunk: Chunk) -> None:
+        if pages := self._destination.blocks[chunk.block].fresh_pages:
+            _, last_target, last_size = chunk.regions[-1]
+            system.commit(pages + chunk.target_bytes, last_target + last_size)
 
     def _finish(self, chunk: Chunk) -> None:
         if self._drops_pages:

@@ -43,6 +43,7 @@ class Style:
     allocating_holds_up_copies: bool = False
     from_disk: bool = False
     drops_pages: bool = False  # of the mapping, once they are copied
+    commits_pages: bool = False  # of a destination in ordinary RAM, just before they are written
     temporary: Temporary = Temporary.NONE
     fallback: "Style | None" = None  # if the ring cannot be allocated
 

@@ -17,7 +17,7 @@ assert sys.platform != "win32"
 READ_CALL = "pread"
 MAP_CALL = "mmap"
 
-_MADV_POPULATE_READ = 22
+_MADV_POPULATE_READ, _MADV_POPULATE_WRITE = 22, 23
 _FIRST_KERNEL_WITH_HUGE_READS = (5, 18)
 _MAP_FAILED = ctypes.c_void_p(-1).value
 _PAGE_IS_PRESENT, _PAGE_IS_FILE = 1 << 63, 1 << 61
@@ -74,6 +74,11 @@ def free(address: int, size_bytes: int) -> None:
 
 def prefer_huge_pages(address: int, size_bytes: int) -> None:
     _advise(address, size_bytes, mmap.MADV_HUGEPAGE)
+
+
+def commit(address: int, size_bytes: int) -> None:
+    """Make fresh pages resident in one call, which beats a fault for each. It may do nothing."""
+    _advise(address, size_bytes, _MADV_POPULATE_WRITE)
 
 
 def fault_in_large_reads(address: int, size_bytes: int) -> None:

@@ -155,6 +155,10 @@ def prefer_huge_pages(address: int, size_bytes: int) -> None:
     """Large pages need a privilege that ordinary users lack."""
 
 
+def commit(address: int, size_bytes: int) -> None:
+    """Windows makes fresh pages resident only as they are written."""
+
+
 def fault_in_large_reads(address: int, size_bytes: int) -> None:
     """`populate` already reads in large pieces."""
 

@@ -7,6 +7,7 @@ from loadscope._capture.machine import DriveKind
 from loadscope._engine.memory_types import MemoryWishes
 from loadscope._engine.schedule import CHUNK_BYTES, Order, Schedule, Style, Surroundings
 from loadscope._engine.scheduling.llama import load_order, whole_tensor_style
+from loadscope._plan.device import DeviceKind
 from loadscope._plan.options import LoadMode, LoadSettings, RepackOrder, Route
 from loadscope._plan.plan import Buffer, BufferKind, Plan
 from loadscope._probes.nvml import NVIDIA_VENDOR_ID
@@ -58,6 +59,7 @@ def drive_readers(drive: DriveKind) -> int:
 def _style(buffer: Buffer, plan: Plan, settings: LoadSettings, around: Surroundings) -> Style:
     if buffer.kind is BufferKind.REPACK and settings.repack_order is not RepackOrder.AUTO:
         return replace(whole_tensor_style(buffer, settings.repack_order), drops_pages=True)
+    device = next((each for each in plan.devices if each.name == buffer.device), None)
     block_bytes = max(_MIN_BLOCK_BYTES, buffer.size_bytes // _BLOCKS)
     style = Style(
         Order.FILE,
@@ -67,10 +69,10 @@ def _style(buffer: Buffer, plan: Plan, settings: LoadSettings, around: Surroundi
         readers=settings.readers or _reader_count(buffer, plan, settings, around),
         from_disk=_from_disk(settings, around),
         drops_pages=True,
+        commits_pages=device is None or device.kind is DeviceKind.SOFTWARE,
     )
-    if buffer.kind is not BufferKind.DEVICE:
+    if device is None or buffer.kind is not BufferKind.DEVICE:
         return style
-    device = next(each for each in plan.devices if each.name == buffer.device)
     # A drive cannot be trusted to write into video memory: NVIDIA's answers "Bad address".
     direct = settings.host_visible_vidmem and settings.placement.load_mode is not LoadMode.DIO
     # NVIDIA's driver holds up copies while it allocates; after that they are faster than
@@ -92,8 +94,10 @@ def _with_ring(style: Style, plan: Plan, settings: LoadSettings, around: Surroun
     mode, devices = settings.placement.load_mode, _device_count(plan)
     slots, threads = 2 * style.readers, style.readers * devices
     chunk_bytes = settings.chunk_bytes or CHUNK_BYTES
-    only_reads_to_staging = mode is LoadMode.NONE and not (style.direct or style.from_disk)
-    if around.has_read_pool and only_reads_to_staging and threads >= _MIN_POOL_THREADS:
+    only_copies = mode is LoadMode.NONE and not (
+        style.direct or style.from_disk or style.commits_pages
+    )
+    if around.has_read_pool and only_copies and threads >= _MIN_POOL_THREADS:
         style = replace(style, pool_threads=threads)
         slots += _POOL_SPARE_SLOTS
         chunk_bytes = settings.chunk_bytes or _POOL_CHUNK_BYTES

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from loadscope._engine.memory_types import Candidate, heap_bytes
 from loadscope._engine.vk.api import Handle, VulkanError, api
 from loadscope._engine.vk.physical import PhysicalDevice, QueueFamily
-from loadscope._plan.device import Device
+from loadscope._plan.device import Device, MemoryFlag
 
 _TRANSFER_AND_STORAGE_USAGE = 0x1 | 0x2 | 0x20
 
@@ -96,6 +96,13 @@ class LogicalDevice:
             undo.pop_all()
         return Allocation(buffer, memory, size_bytes, candidate, address)
 
+    def locate(self, allocation: Allocation) -> int | None:
+        """Where its pages are, if the CPU could map them, whatever its type was chosen for."""
+        flags = self.facts.memory_types[allocation.candidate.index].flags
+        if allocation.address is None and flags & MemoryFlag.HOST_VISIBLE:
+            return self._map(allocation.memory, allocation.size_bytes)
+        return allocation.address
+
     def free(self, allocation: Allocation) -> None:
         vk = api()
         vk.lib.vkDestroyBuffer(self.handle, allocation.buffer, vk.ffi.NULL)
@@ -114,13 +121,17 @@ class LogicalDevice:
         memory = vk.create("vkAllocateMemory", "VkDeviceMemory", self.handle, info)
         if not (mapped and candidate.host_visible):
             return candidate, memory, None
-        pointer = vk.ffi.new("void **")
         try:
-            vk.call("vkMapMemory", self.handle, memory, 0, size_bytes, 0, pointer)
+            return candidate, memory, self._map(memory, size_bytes)
         except VulkanError:
             vk.lib.vkFreeMemory(self.handle, memory, vk.ffi.NULL)
             raise
-        return candidate, memory, int(vk.ffi.cast("uintptr_t", pointer[0]))
+
+    def _map(self, memory: Handle, size_bytes: int) -> int:
+        vk = api()
+        pointer = vk.ffi.new("void **")
+        vk.call("vkMapMemory", self.handle, memory, 0, size_bytes, 0, pointer)
+        return int(vk.ffi.cast("uintptr_t", pointer[0]))
 
 
 _Memory = tuple[Candidate, Handle, int | None]
