@@ -39,6 +39,8 @@ class Family:
 
     def refresh(self) -> list[int]:
         """Returns the newcomers. A child stays a member after its parent has gone."""
+        # Before the listing, which then holds every child that these had time to start.
+        gone = {pid for pid, member in self.members.items() if not _is_alive(member)}
         self._ages = {pid: self._ages.get(pid, -1) + 1 for pid in psutil.pids()}
         # Only new processes are opened, since reading them all would disturb the load.
         young = {pid for pid, age in self._ages.items() if age in _AGES_AT_A_LOOK}
@@ -49,7 +51,7 @@ class Family:
         while kin := [pid for pid, entry in strangers.items() if self._is_kin(*entry)]:
             self.members.update((pid, strangers.pop(pid)[0]) for pid in kin)
             joined += kin
-        self.members = {pid: member for pid, member in self.members.items() if _is_alive(member)}
+        self.members = {pid: member for pid, member in self.members.items() if pid not in gone}
         self._pids = tuple(self.members)
         return joined
 
