@@ -7,6 +7,7 @@ import argparse
 import os
 import statistics
 from collections import defaultdict
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -73,23 +74,35 @@ class Benchmark:
         read_through(self.model)
         staged = Ours(mode="none", vidmem=False, flags=("--ceilings",))
         runs = self.interleave([staged], lambda each: each.load(self.model))[staged]
-        print_row("Data phase GB/s", "Link ceiling GB/s", "Share %", heading=True)
+        headings = "Data phase GB/s", "Link ceiling GB/s", "Share %", "Readers at work %"
+        print_row(*headings, heading=True)
         print_row(
             spread([run.data_bytes_per_s for run in runs], GB, 1),
             spread([run.ceilings["link"] for run in runs], GB, 1),
             spread([run.data_bytes_per_s / run.ceilings["link"] for run in runs], 0.01, 0),
+            spread([run.copying_share for run in runs], 0.01, 0),
         )
 
     def monitor(self):
         read_through(self.model)
-        print_row("Mode", "Vidmem", "Monitored s", "Unmonitored s", "Cost %", heading=True)
-        watched, unwatched = Ours(), Ours(flags=("--no-monitor",))
-        results = self.interleave(
-            [watched, unwatched], lambda each: each.load(self.model), PAIRS_PER_REPEAT
-        )
-        on, off = ([run.seconds for run in results[each]] for each in (watched, unwatched))
-        cost = 100 * (1 - statistics.median(off) / statistics.median(on))
-        print_row(watched.mode, "on", spread(on, 1, 3), spread(off, 1, 3), f"{cost:.1f}")
+        headings = "Monitored GB/s", "Unmonitored GB/s", "Cost %", "Its standard error"
+        print_row("Mode", "Vidmem", "Span", *headings, heading=True)
+        spans = {
+            "whole load": lambda run: run.loaded_bytes / run.seconds,
+            "data phase": lambda run: run.data_bytes_per_s,
+        }
+        for ours in Ours(), Ours(mode="none", vidmem=False):
+            load = partial(ours.load_from_here, self.model)
+            results = self.interleave([True, False], load, PAIRS_PER_REPEAT)
+            for span, rate_of in spans.items():
+                on, off = ([rate_of(run) for run in results[each]] for each in (True, False))
+                costs = [100 * (1 - a / b) for a, b in zip(on, off, strict=True)]
+                print_row(
+                    *(ours.mode, "on" if ours.vidmem else "off", span),
+                    *(spread(on, GB, 1), spread(off, GB, 1)),
+                    f"{100 * (1 - statistics.median(on) / statistics.median(off)):.1f}",
+                    f"{statistics.stdev(costs) / len(costs) ** 0.5:.1f}",
+                )
 
     def scale(self):
         models = [self.model, self.model_of("40-gib"), self.model_of("10k-tensors")]
@@ -98,7 +111,7 @@ class Benchmark:
             Ours().load(model, extra=("--verify",))
         results = self.interleave(models, Ours().load)
         headings = "Whole load s", "Whole load GB/s", "RSS beyond host tensors MiB"
-        print_row("Model", *headings, "Command buffers", heading=True)
+        print_row("Model", *headings, "Command buffers", "Allocations", heading=True)
         for model, runs in results.items():
             print_row(
                 model.stem.removeprefix("random-"),
@@ -106,6 +119,7 @@ class Benchmark:
                 spread([run.loaded_bytes / run.seconds for run in runs], GB, 1),
                 spread([run.peak_rss_bytes - run.host_bytes for run in runs], MIB, 0),
                 str(max(run.command_buffers for run in runs)),
+                str(max(run.allocations for run in runs)),
             )
 
     def interleave(self, contenders, load, rounds_per_repeat=1):
