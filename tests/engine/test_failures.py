@@ -113,6 +113,11 @@ def test_full_video_memory_spills_into_system_memory_only_on_request(model, load
     assert max(held.total_bytes for held in run.all(Held) if held.use is Use.SPILL) > 10 * MIB
 
 
+def test_memory_that_only_staging_fills_need_not_be_mappable(model):
+    refusal = {"fail": {"call": "vkMapMemory", "error": "VK_ERROR_MEMORY_MAP_FAILED", "times": 1}}
+    assert load_verified(model, faults=refusal, **STAGED).status is Status.OK
+
+
 def test_refused_pinned_memory_falls_back_to_ordinary_ram(model):
     refusal = {"fail": {"call": "vkAllocateMemory", "error": NO_RAM}}
     run = load_verified(model, faults=refusal, load_mode=LoadMode.NONE, gpu_layers=0)

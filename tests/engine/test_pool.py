@@ -7,10 +7,11 @@ import psutil
 import pytest
 
 from loadscope._base.units import KIB
-from loadscope._capture.records import FailureKind, Landed, Outcome, Status, TimeSplit
+from loadscope._capture.records import FailureKind, Landed, Note, Outcome, Status, TimeSplit
 from loadscope._engine.native import aio
 from loadscope._plan.device import DeviceKind
 from loadscope._plan.options import LoadMode
+from loadscope._probes.file_cache import measure_cache
 from tests.support.loads import devices, load, load_verified, printed
 from tests.support.models import write_llama
 
@@ -33,8 +34,11 @@ def pooled(**changes):
 @pytest.fixture
 def cached(tmp_path):
     path = write_llama(tmp_path / "split.gguf", layers=6, embd=512, ff=1024, shards=3)
-    for shard in tmp_path.glob("*.gguf"):
+    shards = list(tmp_path.glob("*.gguf"))
+    for shard in shards:
         shard.read_bytes()
+    if (measure_cache(shards).cached_share or 0) < 1:
+        pytest.skip("the model has to be known to be cached")
     return path
 
 
@@ -80,6 +84,23 @@ def test_a_slow_link_is_not_booked_as_copying(cached):
     slow_link = {"delay": {"call": "vkWaitSemaphores", "delay_s": 0.03}}
     split = load_verified(cached, faults=slow_link, **pooled()).latest(TimeSplit)
     assert split.gpu_wait_s > split.copy_s + split.disk_wait_s
+
+
+def test_a_slow_read_is_reported_and_not_blamed_on_the_device(cached):
+    faults = {
+        "hold_up_an_async_read": {"delay_s": 5},
+        "impatient_watchdog": {"report_after_s": 2, "give_up_after_s": 2},
+    }
+    run = load_verified(cached, faults=faults, **pooled())
+    split = run.latest(TimeSplit)
+    assert split.copy_s + split.disk_wait_s > split.gpu_wait_s
+    assert any("One read has taken over" in note.text for note in run.all(Note))
+
+
+def test_a_lack_of_descriptors_names_the_way_out(cached):
+    run = load(cached, faults={"refuse_descriptors": {}}, **pooled())
+    assert "fewer readers" in run.latest(Outcome).failure.way_out
+    assert printed(run) == []
 
 
 def test_each_read_comes_from_its_own_file_and_a_short_one_says_so(tmp_path):

@@ -9,10 +9,12 @@ import itertools
 import json
 import os
 import sys
+import threading
 import time
 from collections import Counter
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 VK_TIMEOUT = 2
 
@@ -222,6 +224,34 @@ def count_async_reads(count_file):
 def refuse_async_reads(after):
     calls = itertools.count(1)
     _intercept_async_reads(lambda real, *passed: -1 if next(calls) > after else real(*passed))
+
+
+def hold_up_an_async_read(delay_s):
+    """The first read meets a pipe in place of the file, and one byte comes late."""
+    from loadscope._engine.native import aio
+
+    real = aio.AsyncReads.start
+
+    def start(reads, wanted):
+        aio.AsyncReads.start = real
+        number, file, *_ = wanted[0]
+        reading, writing = os.pipe()
+        os.dup2(reading, reads._requests[number].descriptor)
+        threading.Timer(delay_s, os.write, (writing, b"x")).start()
+        reads._files[number] = file
+        real(reads, wanted)
+        reads._files[number] = None
+
+    aio.AsyncReads.start = start
+
+
+def refuse_descriptors():
+    from loadscope._engine.native import aio
+
+    def duplicate(_):
+        raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+
+    aio.os = SimpleNamespace(dup=duplicate)
 
 
 def on_device_open(action, path):

@@ -3,12 +3,15 @@
 With no GIL to pass around, chunks can be so small that the whole ring stays in the CPU's cache.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Self
 
+from loadscope._capture.records import FailureKind
 from loadscope._engine.chunks import Chunk
 from loadscope._engine.crew import WAIT_SLICE_S, Activity, Worker
 from loadscope._engine.destination import Destination
+from loadscope._engine.failures import CallError, spell_os_error
 from loadscope._engine.ledger import Ledger
 from loadscope._engine.native.aio import AsyncReads
 from loadscope._engine.ring import Parcel
@@ -38,7 +41,11 @@ class Pool:
         self._booked_s = self._now_s()
         self._parcels: dict[int, Parcel] = {}  # by the slot's number, while it is being filled
         addresses = [slot.address for slot in slots]
-        self._reads = AsyncReads(source.descriptors(), addresses, style.pool_threads)
+        try:
+            self._reads = AsyncReads(source.descriptors(), addresses, style.pool_threads)
+        except OSError as error:
+            way_out = "Use fewer readers, or raise the limit on open files (ulimit -n)."
+            raise CallError(FailureKind.OTHER, "dup", spell_os_error(error), way_out) from error
         self.stopwatch = Worker(worker.context, worker.device)  # stands for all its threads
 
     def __enter__(self) -> Self:
@@ -54,14 +61,16 @@ class Pool:
     def collect(self, limit: int, *, wait: bool) -> list[Parcel]:
         ended = self._reads.take_ended(limit)
         if wait and not ended:
-            self._reads.wait(WAIT_SLICE_S)
+            with self._waiting(Activity.READING):
+                self._reads.wait(WAIT_SLICE_S)
         batch = []
         for number, is_whole in ended:
             parcel = self._parcels.pop(number)
             if not is_whole:
                 self._read_plainly(parcel)
             if parcel[2].block >= len(self._destination.blocks):
-                self._wait_for_block(parcel[2])
+                with self._waiting(Activity.QUEUED):
+                    self._destination.block(parcel[2].block, self._worker)
             batch.append(parcel)
         return batch
 
@@ -78,13 +87,17 @@ class Pool:
         """It completes a short read, or raises the error with its cause."""
         slot, _, chunk, _ = parcel
         self._worker.tensor = chunk.tensor_name
-        self._worker.begin(Activity.READING)
-        self._source.read(chunk.shard, chunk.offset_bytes, chunk.size_bytes, slot.address)
+        with self._waiting(Activity.READING):
+            self._source.read(chunk.shard, chunk.offset_bytes, chunk.size_bytes, slot.address)
 
-    def _wait_for_block(self, chunk: Chunk) -> None:
+    @contextmanager
+    def _waiting(self, activity: Activity) -> Iterator[None]:
+        """While the dispatcher waits for something, so does every idle thread."""
         self._book_time(Activity.BACKED_UP)
-        self._destination.block(chunk.block, self._worker)
-        self._book_time(Activity.QUEUED)
+        if self._worker.activity is not activity:  # or the watchdog would never see a long wait
+            self._worker.begin(activity)
+        yield
+        self._book_time(activity)
 
     def _book_time(self, idle_as: Activity) -> float:
         """The threads keep no time, so those at work now count as at work since the last look."""

@@ -1,7 +1,7 @@
 """One device's ring: a feed fills its slots, and a single thread submits and retires them.
 
-A submit and its wait take about as long as a chunk's transfer. So all that has been filled goes in
-one submit: the further the dispatcher falls behind, the less each chunk costs it.
+A submit and its wait take about as long as a chunk's transfer. So slots that have piled up share
+a submit: the further the dispatcher falls behind, the less each chunk costs it.
 """
 
 import threading
@@ -18,7 +18,7 @@ from loadscope._engine.schedule import Style
 from loadscope._engine.staging import Slot, Staging, wait_for_copy
 from loadscope._engine.vk.copier import Copier, Region
 
-# A filled slot, where its chunk starts in it, the chunk, and when it was begun.
+# A filled slot, where its chunk starts in it, the chunk, and when its read was asked for.
 Parcel = tuple[Slot, int, Chunk, float]
 
 
@@ -74,10 +74,9 @@ class Ring:
         # If one submit held most slots, a slow link and the feed would take turns.
         limit = max(1, style.slots // (style.submits + 1))
         in_flight: deque[tuple[Copier, list[Parcel]]] = deque()
+        worker.begin(Activity.IDLE)
         while in_flight or feed.has_more():
             worker.context.check()
-            if not in_flight:
-                worker.begin(Activity.IDLE)
             has_room = len(in_flight) < style.submits
             if has_room and (batch := feed.collect(limit, wait=not in_flight)):
                 in_flight.append((self._submit(batch, worker), batch))
@@ -104,5 +103,6 @@ class Ring:
     def _retire(self, copier: Copier, batch: Sequence[Parcel], worker: Worker) -> None:
         worker.tensor = batch[0][2].tensor_name
         wait_for_copy(copier, worker)
+        worker.begin(Activity.IDLE)
         self._idle.append(copier)
         self._ledger.landed([(chunk, start_s) for _, _, chunk, start_s in batch])

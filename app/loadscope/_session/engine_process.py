@@ -30,7 +30,7 @@ _decoder: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
 def engine_variables(job: Job) -> dict[str, str]:
     """A core copies a third faster past its caches, and glibc reads that choice only at start.
 
-    It suits bytes that only a graphics card will read, and would falsify the llama.cpp loader.
+    It holds for the whole process, so it is only for tuned loads from a mapping onto a card.
     """
     variables, settings = dict(os.environ), job.settings
     copies = settings.loader is Loader.TUNED and settings.placement.load_mode is LoadMode.MMAP

@@ -81,6 +81,8 @@ class AsyncReads:
         while self._started:
             self.wait(1)
             self.take_ended(len(self._started))
+        # This takes the lock under which a thread makes its last use of a request.
+        self._library.aio_error(ctypes.byref(self._requests[0]))
         self._handles.close()
 
     def start(self, reads: Iterable[Read]) -> None:

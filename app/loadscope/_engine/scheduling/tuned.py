@@ -89,7 +89,7 @@ def _style(buffer: Buffer, plan: Plan, settings: LoadSettings, around: Surroundi
 
 
 def _with_ring(style: Style, plan: Plan, settings: LoadSettings, around: Surroundings) -> Style:
-    if not settings.async_uploads:
+    if not settings.async_uploads:  # a reader that fails leaves the others a command buffer
         return replace(style, slots=style.readers, submits=style.readers)
     mode, devices = settings.placement.load_mode, _device_count(plan)
     slots, threads = 2 * style.readers, style.readers * devices

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from loadscope._engine.memory_types import Candidate, heap_bytes
@@ -100,7 +100,8 @@ class LogicalDevice:
         """Where its pages are, if the CPU could map them, whatever its type was chosen for."""
         flags = self.facts.memory_types[allocation.candidate.index].flags
         if allocation.address is None and flags & MemoryFlag.HOST_VISIBLE:
-            return self._map(allocation.memory, allocation.size_bytes)
+            with suppress(VulkanError):
+                return self._map(allocation.memory, allocation.size_bytes)
         return allocation.address
 
     def free(self, allocation: Allocation) -> None:
