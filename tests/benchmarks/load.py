@@ -47,10 +47,13 @@ class Benchmark:
         ours = [Ours(loader, *mode) for loader in ("tuned", "llama.cpp") for mode in modes]
         contenders = [*ours, *(Llama(self.timer, *mode) for mode in modes)]
         read_through(self.model)
-        checks = [each.load(self.model, extra=("--verify", "--ceilings")) for each in ours]
+        tuned, like_llama = ours[: len(modes)], ours[len(modes) :]
+        checks = [each.load(self.model, extra=("--verify", "--ceilings")) for each in tuned]
+        for each in like_llama:
+            each.load(self.model, extra=("--verify",))
         results = self.interleave(contenders, lambda each: each.load(self.model))
         print_results(results)
-        link = [check.ceilings["link"] for check in checks[: len(modes)]]
+        link = [check.ceilings["link"] for check in checks]
         print(f"\nLink ceiling: {spread(link, GB, 1)} GB/s")
         print(f"Host tensors: {checks[0].host_bytes / MIB:,.0f} MiB")
 

@@ -22,6 +22,7 @@ from loadscope._capture.records import (
     UploadPath,
     Use,
 )
+from loadscope._plan.device import DeviceKind
 from loadscope._plan.options import Loader, LoadMode, Route
 from loadscope._probes.nvml import NVIDIA_VENDOR_ID
 from tests.support.loads import devices, load, load_verified, printed
@@ -121,6 +122,16 @@ def test_on_nvidia_direct_writes_give_way_to_copies_once_all_is_allocated(model)
         readers=2,
     )
     assert [route.path for route in run.all(DeviceRoute)] == [UploadPath.DIRECT, UploadPath.MIXED]
+
+
+@linux_only
+@pytest.mark.parametrize("readers", [2, 12])
+@pytest.mark.parametrize("mode", [LoadMode.MMAP, LoadMode.NONE])
+def test_on_nvidia_warming_the_ring_up_changes_no_byte(model, mode, readers):
+    model.read_bytes()
+    card = devices(vendor_id=NVIDIA_VENDOR_ID, kind=DeviceKind.DISCRETE)
+    run = load_verified(model, on=card, load_mode=mode, host_visible_vidmem=False, readers=readers)
+    assert run.latest(DeviceRoute).path is UploadPath.ASYNC
 
 
 @pytest.mark.parametrize("most_bytes", [4096, 5000])

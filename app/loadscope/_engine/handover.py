@@ -32,6 +32,9 @@ class Handover:
     def has_more(self) -> bool:
         return self._readers > 0
 
+    def is_urgent(self) -> bool:
+        return False  # polling would keep the GIL from the readers
+
     def collect(self, limit: int, *, wait: bool) -> list[Parcel]:
         batch: list[Parcel] = []
         while len(batch) < limit and (wait or not self._filled.empty()):

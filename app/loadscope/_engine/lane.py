@@ -148,6 +148,7 @@ class Lane:
         else:
             self._reserve_ring_or_fall_back(is_mapped, worker)
             if self.style.copies_after_allocating:
+                self._ring.warm_up(self._driver_is_free, worker)
                 worker.wait_for(self._driver_is_free)
             self._route_is_chosen.set()
 

@@ -19,6 +19,8 @@ from loadscope._engine.schedule import Style
 from loadscope._engine.source import Source
 from loadscope._engine.staging import Slot
 
+_POLLS = True
+
 
 class Pool:
     def __init__(
@@ -57,6 +59,10 @@ class Pool:
 
     def has_more(self) -> bool:
         return bool(self._parcels)
+
+    def is_urgent(self) -> bool:
+        """A read of a cached file ends sooner than a sleeping thread wakes."""
+        return _POLLS and self._reads.count_running() > 0
 
     def collect(self, limit: int, *, wait: bool) -> list[Parcel]:
         ended = self._reads.take_ended(limit)

@@ -4,6 +4,7 @@ A submit and its wait take about as long as a chunk's transfer. So slots that ha
 a submit: the further the dispatcher falls behind, the less each chunk costs it.
 """
 
+import ctypes
 import threading
 from collections import defaultdict, deque
 from collections.abc import Sequence
@@ -18,6 +19,8 @@ from loadscope._engine.schedule import Style
 from loadscope._engine.staging import Slot, Staging, wait_for_copy
 from loadscope._engine.vk.copier import Copier, Region
 
+_WARM_UP_BYTES = 64
+
 # A filled slot, where its chunk starts in it, the chunk, and when its read was asked for.
 Parcel = tuple[Slot, int, Chunk, float]
 
@@ -26,6 +29,9 @@ class Feed(Protocol):
     """What fills the slots. Only the dispatcher calls it."""
 
     def has_more(self) -> bool: ...
+
+    def is_urgent(self) -> bool:
+        """Whether the dispatcher should poll the device, rather than sleep until it is done."""
 
     def collect(self, limit: int, *, wait: bool) -> list[Parcel]:
         """Even with `wait` it returns soon, and then perhaps with nothing."""
@@ -59,6 +65,20 @@ class Ring:
             self.staging = self._handle.enter_context(staging)
             return staging.slots
 
+    def warm_up(self, until: threading.Event, worker: Worker) -> None:
+        """Use a wait to pay for the first submit and for the slots' page faults."""
+        staging = self.staging
+        assert staging
+        start_bytes = staging.slots[0].offset_bytes
+        into_slack = start_bytes, start_bytes + staging.slot_bytes, _WARM_UP_BYTES
+        for slot in staging.slots:
+            if not until.is_set():
+                ctypes.memset(slot.address, 0, staging.slot_bytes)
+        for copier in staging.copiers:
+            worker.begin(Activity.GPU, "vkQueueSubmit")
+            copier.upload(staging.allocation, [(staging.allocation, [into_slack])])
+            wait_for_copy(copier, worker)
+
     def release(self) -> None:
         self._handle.close()
         self.staging = None
@@ -78,9 +98,10 @@ class Ring:
         while in_flight or feed.has_more():
             worker.context.check()
             has_room = len(in_flight) < style.submits
-            if has_room and (batch := feed.collect(limit, wait=not in_flight)):
+            batch = feed.collect(limit, wait=not in_flight) if has_room else []
+            if batch:
                 in_flight.append((self._submit(batch, worker), batch))
-            elif in_flight:
+            if in_flight and (in_flight[0][0].finished(0) if feed.is_urgent() else not batch):
                 copier, batch = in_flight.popleft()
                 self._retire(copier, batch, worker)
                 feed.offer([parcel[0] for parcel in batch])
