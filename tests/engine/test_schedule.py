@@ -47,8 +47,8 @@ def test_readers_follow_the_cores_unless_they_wait_for_a_drive(model, cores, cac
 @pytest.mark.parametrize(
     ("change", "threads"),
     [
-        ({}, 14),
-        ({"gpus": 2}, 14),
+        ({}, 13),
+        ({"gpus": 2}, 12),
         ({"cores": 8}, 0),
         ({"cached": False}, 0),
         ({"vidmem": True}, 0),

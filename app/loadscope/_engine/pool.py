@@ -1,6 +1,6 @@
 """The ring's feed where the C library's threads fill the slots, at the dispatcher's request.
 
-With no GIL to pass around, chunks can be so small that the whole ring stays in the CPU's cache.
+A dozen readers in Python wait too long for the GIL to fill a fast link. These never take it.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,8 +18,6 @@ from loadscope._engine.ring import Parcel
 from loadscope._engine.schedule import Style
 from loadscope._engine.source import Source
 from loadscope._engine.staging import Slot
-
-_POLLS = True
 
 
 class Pool:
@@ -62,7 +60,7 @@ class Pool:
 
     def is_urgent(self) -> bool:
         """A read of a cached file ends sooner than a sleeping thread wakes."""
-        return _POLLS and self._reads.count_running() > 0
+        return self._reads.count_running() > 0
 
     def collect(self, limit: int, *, wait: bool) -> list[Parcel]:
         ended = self._reads.take_ended(limit)

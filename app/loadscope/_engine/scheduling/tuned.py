@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from loadscope._base.units import KIB, MIB
+from loadscope._base.units import MIB
 from loadscope._capture.machine import DriveKind
 from loadscope._engine.memory_types import MemoryWishes
 from loadscope._engine.schedule import CHUNK_BYTES, Order, Schedule, Style, Surroundings
@@ -23,10 +23,10 @@ _LISTED_TENSOR_BYTES = 700
 _LISTED_CHUNK_BYTES = 200
 
 _SUBMITS = 3
-_POOL_CHUNK_BYTES = 1536 * KIB
-_POOL_SPARE_SLOTS = 4
+_POOL_CHUNK_BYTES = 3 * MIB
+_POOL_SPARE_SLOTS = 10  # the dispatcher alone starts reads, so they need a longer queue
 
-_MAX_READERS = 14
+_MAX_READERS = 13
 _MAX_MAPPING_READERS = 11  # their mapped pages take the room of slots
 _MAX_READERS_FROM_DISK = 8
 _MIN_READERS_FROM_DISK = 4  # these wait more than they work, so cores do not limit them
