@@ -37,6 +37,12 @@ def test_a_row_tells_all_about_its_tensor(tab):
     ]
 
 
+def test_the_start_of_an_hour_long_load_fits_its_column(tab):
+    tab.set_run(Run(full_load(upload_s=3600, samples_per_s=0.1)))
+    assert tab.table.sizeHintForColumn(Column.START) <= tab.table.columnWidth(Column.START)
+    assert max(map(len, texts(tab, Column.START))) == len("3543.8 s")
+
+
 def test_ten_thousand_names_sort_by_their_numbers_and_filter_by_words(tab, qtbot):
     tab.set_run(Run(full_load(devices=2, tensors=10_000)))
     tab.table.sortByColumn(Column.NAME, DOWN)

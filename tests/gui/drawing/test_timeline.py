@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PySide6.QtCore import QPoint, QPointF, Qt
-from PySide6.QtGui import QColor, QMouseEvent, QWheelEvent
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPicture, QWheelEvent
 from PySide6.QtWidgets import QApplication
 
 from loadscope._analysis.graphs.series import RunSeries
@@ -241,3 +241,14 @@ def test_records_that_make_no_sense_still_draw(timeline, records, loader):
     timeline.chart.pointed.emit(QPointF(500, 80))
     timeline.chart.grab()
     assert timeline.view[0] < timeline.view[1]
+
+
+@pytest.mark.parametrize("upload_s", [2, 300, 3600])
+def test_every_value_label_is_drawn_however_slow_the_load(timeline, upload_s):
+    timeline.set_run(Run(full_load(upload_s, samples_per_s=100 / upload_s)))
+    QApplication.processEvents()
+    picture = QPicture()
+    for axis in timeline.chart._value_axes:
+        with QPainter(picture) as painter:
+            *_, drawn = axis.generateDrawSpecs(painter)
+        assert [text for *_, text in drawn] == [label for _, label in axis.ticks]

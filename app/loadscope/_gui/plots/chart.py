@@ -1,5 +1,6 @@
 """Three plots on one time axis, under a strip of phases."""
 
+import math
 from collections.abc import Sequence
 
 import pyqtgraph as pg
@@ -10,13 +11,14 @@ from PySide6.QtWidgets import QGraphicsItem, QWidget
 from loadscope._analysis.graphs.scales import Tick, extent_of, time_ticks, value_scale
 from loadscope._analysis.graphs.stretch import Span
 from loadscope._analysis.graphs.traces import Graph
-from loadscope._gui.plots.brush import SMALL_PX
+from loadscope._gui.plots.brush import SMALL_PX, width_of
 from loadscope._gui.plots.legend import Legend
 from loadscope._gui.plots.phases import PhaseStrip
 from loadscope._gui.plots.plot import Plot, Scene
 from loadscope._gui.theme import Theme, font
 
 _VALUE_AXIS_WIDTH = 62
+_VALUE_LABEL_GAP = 6
 _TIME_AXIS_HEIGHT = 19
 _RIGHT_MARGIN = 6
 _ABSENT_HEIGHT = 26
@@ -59,10 +61,15 @@ class Chart(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             absent = graph.absent and not graph.known
             self.ci.layout.setRowMaximumHeight(2 + 2 * row, _ABSENT_HEIGHT if absent else 10_000)
         self.ci.layout.activate()  # a legend that wraps takes height from the plots
-        for row, (plot, graph) in enumerate(zip(self.plots, graphs, strict=True)):
-            scale = value_scale(graph, scene.view, extents[row], plot.height())
+        scales = [
+            value_scale(graph, scene.view, extent, plot.height())
+            for graph, extent, plot in zip(graphs, extents, self.plots, strict=True)
+        ]
+        self._label_values(
+            [s.ticks if g.known else () for s, g in zip(scales, graphs, strict=True)]
+        )
+        for plot, graph, scale in zip(self.plots, graphs, scales, strict=True):
             plot.show_graph(scene, graph, scale)
-            self._value_axes[row].show_ticks(scale.ticks if graph.known else ())
         steps = int(self.plots[0].width() / _TIME_TICK_SPACING)
         self._time_axis.show_ticks(time_ticks(scene.view, scene.stretch.zero_s, steps))
 
@@ -94,6 +101,17 @@ class Chart(pg.GraphicsLayoutWidget):  # type: ignore[misc]
     def leaveEvent(self, event: QEvent) -> None:
         super().leaveEvent(event)
         self.pointed.emit(None)
+
+    def _label_values(self, ticks: Sequence[Sequence[Tick]]) -> None:
+        """The axes widen for a slow load's long labels, which pyqtgraph would leave out."""
+        if [axis.ticks for axis in self._value_axes] == ticks:
+            return
+        widths = [width_of(label, font(SMALL_PX)) for each in ticks for _, label in each]
+        width = max(_VALUE_AXIS_WIDTH, math.ceil(max(widths, default=0)) + _VALUE_LABEL_GAP)
+        for axis, each in zip(self._value_axes, ticks, strict=True):
+            axis.setWidth(width)
+            axis.show_ticks(each)
+        self.ci.layout.activate()
 
     def _report_view(self) -> None:
         shown = self._shown[0].view if self._shown else None
@@ -137,7 +155,7 @@ class _Axis(pg.AxisItem):  # type: ignore[misc]
         self.setStyle(
             tickFont=font(SMALL_PX),
             tickAlpha=0,
-            tickTextOffset=6 if side == "left" else 3,
+            tickTextOffset=_VALUE_LABEL_GAP if side == "left" else 3,
             hideOverlappingLabels=_RIGHT_MARGIN if side == "bottom" else False,
         )
 

@@ -98,7 +98,8 @@ class LayerMapView(QWidget):
             if column in (0, last) or (
                 on_step and min(column, last - column) * width >= clear_of_ends
             ):
-                middle = min(first.center().x() + column * width, self.width() - 9)
+                rightmost = self.width() - max(9, width_of(name, font(10)) / 2)
+                middle = min(first.center().x() + column * width, rightmost)
                 box = QRectF(middle - 20, first.top(), 40, _AXIS_HEIGHT - 2)
                 write(painter, box, name, font(10), self.theme.muted, CENTRE)
 

@@ -29,7 +29,7 @@ _WIDTHS = {
     Column.SHAPE: 106,
     Column.SIZE: 74,
     Column.DESTINATION: 116,
-    Column.START: 70,
+    Column.START: 74,
     Column.DURATION: 78,
     Column.RATE: 84,
 }

@@ -119,7 +119,8 @@ class TensorTable(QAbstractTableModel):
         if math.isnan(duration_s):
             return "–"
         if column is Column.START:
-            return f"{start_s - self._zero_s:.3f} s"
+            elapsed_s = start_s - self._zero_s
+            return f"{elapsed_s:.{3 if elapsed_s < 100 else 1}f} s"
         if column is Column.DURATION:
             return format_seconds(duration_s)
         return format_rate(tensor.size_bytes / duration_s if duration_s else None)
