@@ -22,13 +22,9 @@ SHADING = 48
 
 
 @pytest.fixture
-def opened(qtbot):
+def opened(show):
     def open_timeline(records, theme=LIGHT):
-        timeline = Timeline()
-        qtbot.addWidget(timeline)
-        timeline.resize(900, 420)
-        timeline.show()
-        qtbot.waitExposed(timeline)
+        timeline = show(Timeline(), 900, 420)
         timeline.set_theme(theme)
         timeline.run = Run(records)
         timeline.set_run(timeline.run)

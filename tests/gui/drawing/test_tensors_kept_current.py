@@ -22,13 +22,9 @@ UP, DOWN = Qt.SortOrder.AscendingOrder, Qt.SortOrder.DescendingOrder
 
 
 @pytest.fixture
-def opened(qtbot):
+def opened(show):
     def open_tab(run):
-        tab = TensorsTab()
-        qtbot.addWidget(tab)
-        tab.resize(1100, 200)
-        tab.show()
-        qtbot.waitExposed(tab)
+        tab = show(TensorsTab(), 1100, 200)
         tab.set_run(run)
         return tab
 

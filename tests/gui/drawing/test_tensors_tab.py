@@ -14,12 +14,8 @@ UP, DOWN = Qt.SortOrder.AscendingOrder, Qt.SortOrder.DescendingOrder
 
 
 @pytest.fixture
-def tab(qtbot):
-    widget = TensorsTab()
-    qtbot.addWidget(widget)
-    widget.resize(1100, 200)
-    widget.show()
-    qtbot.waitExposed(widget)
+def tab(show):
+    widget = show(TensorsTab(), 1100, 200)
     widget.spans = []
     widget.span_selected.connect(widget.spans.append)
     return widget

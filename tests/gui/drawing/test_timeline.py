@@ -36,13 +36,8 @@ NO_KEY = Qt.KeyboardModifier.NoModifier
 
 
 @pytest.fixture
-def timeline(qtbot):
-    widget = Timeline()
-    qtbot.addWidget(widget)
-    widget.resize(1000, 420)
-    widget.show()
-    qtbot.waitExposed(widget)
-    return widget
+def timeline(show):
+    return show(Timeline(), 1000, 420)
 
 
 def point(timeline, t_s, value=None, row=0):

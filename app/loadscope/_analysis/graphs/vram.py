@@ -93,13 +93,8 @@ def _shares_host_memory(series: RunSeries, device: str) -> bool:
 
 
 def _from_start(series: RunSeries, amount: Curve) -> Curve:
-    """From zero at the run's start, and held until its end."""
-    last_s, last = (amount.times_s[-1], amount.values[-1]) if amount.times_s.size else (0.0, 0.0)
-    after_s, after = ((series.run.end_s,), (last,)) if last_s < series.run.end_s else ((), ())
-    return curve(
-        np.concatenate(((0.0,), amount.times_s, after_s)),
-        np.concatenate(((0.0,), amount.values, after)),
-    )
+    whole = curve(np.append(0.0, amount.times_s), np.append(0.0, amount.values))
+    return whole.held_until(series.run.end_s)
 
 
 def filled_of(series: RunSeries, device: str) -> Curve:

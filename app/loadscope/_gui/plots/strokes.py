@@ -33,8 +33,7 @@ class Frame:
     top: float
 
     def x(self, t_s: float) -> float:
-        share = (t_s - self.view[0]) / (self.view[1] - self.view[0])
-        return min(max(self.box.left() + share * self.box.width(), -_FAR_OFF_PX), _FAR_OFF_PX)
+        return float(self.xs(np.array(t_s)))
 
     def y(self, value: float) -> float:
         return float(self.ys(np.array(value)))
