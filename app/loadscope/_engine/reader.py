@@ -40,7 +40,7 @@ class Reader:
         """Through staging slots, without waiting for the copies.
 
         This loop sets the loader's top speed. It holds the GIL on a core whose caches the last
-        chunk has flushed, where a Python call costs ten times as much, so it makes few.
+        chunk has flushed, where each Python call is slow, so it makes few.
         """
         source, worker, ledger, now_s = self._source, self._worker, self._ledger, self._now_s
         take, post, blocks = handover.take, handover.post, self._destination.blocks

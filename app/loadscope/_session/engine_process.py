@@ -28,7 +28,7 @@ _decoder: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
 
 
 def engine_variables(job: Job) -> dict[str, str]:
-    """A core copies a third faster past its caches, and glibc reads that choice only at start.
+    """A core copies faster past its caches, and glibc reads that choice only at start.
 
     It holds for the whole process, so it is only for tuned loads from a mapping onto a card.
     """
