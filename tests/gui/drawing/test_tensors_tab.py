@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor
@@ -109,3 +111,23 @@ def test_a_name_that_its_column_cuts_is_whole_in_the_tooltip_and_stays_text(tab)
     tensor = TensorCard("<b>a&b", "F32", (1,), 4, "Vulkan0", None)
     tab.set_run(small_run(Layout(small_run().layout.buffers, (tensor,))))
     assert "&lt;b&gt;a&amp;b" in tab.model.index(0, Column.NAME).data(Qt.ItemDataRole.ToolTipRole)
+
+
+def test_the_rows_in_view_are_painted_and_the_selected_one_stands_out(tab):
+    tab.set_run(Run(full_load(tensors=800)))
+    table = tab.table
+
+    def colours(row, column):
+        box = table.visualRect(tab.model.index(row, column)) & table.viewport().rect()
+        image = table.viewport().grab(box).toImage()
+        pixels = itertools.product(range(image.width()), range(image.height()))
+        return {image.pixelColor(x, y).name() for x, y in pixels}
+
+    for selected in (400, 799):
+        table.selectRow(selected)
+        table.scrollTo(tab.model.index(selected, 0))
+        for row in (table.rowAt(0), selected):
+            assert LIGHT.devices[0] in colours(row, Column.DESTINATION)
+            for column in Column:
+                assert len(colours(row, column)) > 10, "the shades of its text"
+                assert (LIGHT.selection in colours(row, column)) is (row == selected)

@@ -19,6 +19,7 @@ class LayerMap:
     spans: TensorSpans
     buffers: tuple[str, ...]
     layers: tuple[str, ...]  # "in", "0", "1", ..., "out"
+    numbers: Floats  # of the layers; NaN for "in" and "out"
     cells: NDArray[np.intp]  # for each tensor, counted row after row
 
     def planned_bytes(self) -> Floats:
@@ -29,6 +30,11 @@ class LayerMap:
 
     def tensors_in(self, cell: Cell) -> NDArray[np.intp]:
         return np.flatnonzero(self.cells == cell[0] * len(self.layers) + cell[1])
+
+    def columns_every(self, step: int) -> list[int]:
+        """Those of the layers whose number is a multiple."""
+        columns: list[int] = np.flatnonzero(self.numbers % step == 0).tolist()
+        return columns
 
     def span_of(self, cell: Cell) -> Span | None:
         return self.spans.span_of(self.tensors_in(cell))
@@ -47,5 +53,6 @@ def layer_map(run: Run, spans: TensorSpans) -> LayerMap:
     layers = sorted({t.layer for t in tensors}, key=lambda layer: -1 if layer is None else layer)
     columns = {layer: column for column, layer in enumerate(layers)}
     names = ("in" if n is None else "out" if n == output else str(n) for n in layers)
+    numbers = np.array([None if n == output else n for n in layers], np.float64)
     cells = [rows[tensor.buffer] * len(layers) + columns[tensor.layer] for tensor in tensors]
-    return LayerMap(spans, tuple(rows), tuple(names), np.array(cells, np.intp))
+    return LayerMap(spans, tuple(rows), tuple(names), numbers, np.array(cells, np.intp))

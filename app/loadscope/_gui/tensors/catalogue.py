@@ -1,4 +1,4 @@
-"""What a layout's tensors are searched and sorted by. Each part is worked out once, when needed."""
+"""What a layout's tensors are searched and sorted by. Each part is worked out once."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loadscope._analysis.graphs.curves import Floats
-from loadscope._base.text import printable
 from loadscope._capture.records import TensorCard
 
 Indexes = NDArray[np.intp]
@@ -22,6 +21,8 @@ class Catalogue:
 
     def __init__(self, tensors: Sequence[TensorCard]) -> None:
         self._tensors = tensors
+        # Now, since it is the one part that would take a click on a heading beyond a frame.
+        self.name_ranks = _natural_ranks([tensor.name for tensor in tensors])
 
     def matching(self, words: Sequence[str], among: Indexes) -> Indexes:
         """Those whose name, type or destination holds each of these case-folded words."""
@@ -29,10 +30,6 @@ class Catalogue:
             texts = self._searched_texts
             among = among[np.array([word in texts[number] for number in among.tolist()], bool)]
         return among
-
-    @cached_property
-    def name_ranks(self) -> Floats:
-        return _natural_ranks([tensor.name for tensor in self._tensors])
 
     @cached_property
     def type_ranks(self) -> Floats:
@@ -54,19 +51,21 @@ class Catalogue:
 def _natural_ranks(texts: list[str]) -> Floats:
     """So that blk.2 sorts before blk.10."""
     # One pass over all the texts, as lines, is several times as fast as a pass over each.
-    lines = printable("".join([text.replace("\n", " ") + "\n" for text in texts])).casefold()
-    return _ranks(_with_padded_numbers(lines.encode()).split(b"\n")[:-1])
+    lines = "\n".join([text.replace("\n", " ") for text in texts]).casefold()
+    keys = _with_padded_numbers(lines.encode(errors="surrogatepass")).split(b"\n")
+    return _ranks(keys[: len(texts)])
 
 
 def _with_padded_numbers(text: bytes) -> bytes:
     codes = np.frombuffer(text, np.uint8)
     digits = (codes >= ord("0")) & (codes <= ord("9"))
     starts, ends = np.flatnonzero(np.diff(digits, prepend=False, append=False)).reshape(-1, 2).T
-    missing = np.maximum(_NUMBER_WIDTH - (ends - starts), 0)
-    strides = np.ones(codes.size, np.intp)  # from the place of the character before
-    strides[starts] += missing
-    padded = np.full(codes.size + missing.sum(), ord("0"), np.uint8)
-    padded[strides.cumsum() - 1] = codes
+    kept_counts = np.diff(starts, prepend=0, append=codes.size)
+    zero_counts = np.append(np.maximum(_NUMBER_WIDTH - (ends - starts), 0), 0)
+    counts = np.column_stack((kept_counts, zero_counts)).ravel()
+    kept = np.tile((True, False), kept_counts.size).repeat(counts)
+    padded = np.full(kept.size, ord("0"), np.uint8)
+    padded[kept] = codes
     return padded.tobytes()
 
 

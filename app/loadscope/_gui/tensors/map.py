@@ -93,11 +93,9 @@ class LayerMapView(QWidget):
         width, last = first.width(), len(layers.layers) - 1
         step = max(1, round(round_step(_LABEL_SPACING / max(width, 0.01))))
         clear_of_ends = _LABEL_SPACING * 0.7
-        for column, name in enumerate(layers.layers):
-            on_step = name.isdigit() and int(name) % step == 0
-            if column in (0, last) or (
-                on_step and min(column, last - column) * width >= clear_of_ends
-            ):
+        for column in sorted({0, last, *layers.columns_every(step)}):
+            if column in (0, last) or min(column, last - column) * width >= clear_of_ends:
+                name = layers.layers[column]
                 rightmost = self.width() - max(9, width_of(name, font(10)) / 2)
                 middle = min(first.center().x() + column * width, rightmost)
                 box = QRectF(middle - 20, first.top(), 40, _AXIS_HEIGHT - 2)
@@ -117,8 +115,10 @@ def _fill_row(painter: QPainter, first: QRectF, shares: Floats, colour: QColor) 
 
 def _stretches(shares: Floats, *, merged: bool) -> Iterator[tuple[int, int]]:
     """The start and the end of each that is not empty."""
-    starts = np.flatnonzero(np.diff(shares, prepend=np.nan)) if merged else np.arange(shares.size)
-    ends, filled = np.append(starts[1:], shares.size), shares[starts] != 0
+    changes = np.flatnonzero(shares[1:] != shares[:-1]) + 1 if merged else np.arange(1, shares.size)
+    borders = np.concatenate(((0,), changes, (shares.size,)))
+    starts, ends = borders[:-1], borders[1:]
+    filled = shares[starts] != 0
     return zip(starts[filled].tolist(), ends[filled].tolist(), strict=True)
 
 

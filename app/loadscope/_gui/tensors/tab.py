@@ -1,16 +1,7 @@
 """The Tensors tab. Selecting a row, or a cell of the map, points at their time on the plots."""
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import (
-    QAbstractItemView,
-    QHBoxLayout,
-    QHeaderView,
-    QLabel,
-    QLineEdit,
-    QTableView,
-    QVBoxLayout,
-    QWidget,
-)
+from PySide6.QtWidgets import QHBoxLayout, QLabel, QLineEdit, QVBoxLayout, QWidget
 
 from loadscope._analysis.graphs.layer_map import layer_map
 from loadscope._analysis.graphs.spans import TensorSpans
@@ -19,20 +10,10 @@ from loadscope._base.units import format_bytes, format_count
 from loadscope._capture.run import Run
 from loadscope._gui.plots.brush import one_line
 from loadscope._gui.tensors.map import LayerMapView, name_cell
-from loadscope._gui.tensors.table import Column, TensorTable
-from loadscope._gui.theme import Theme, font
+from loadscope._gui.tensors.table import TensorTable
+from loadscope._gui.tensors.view import TensorView
+from loadscope._gui.theme import Theme
 from loadscope._plan.options import Loader
-
-_ROW_HEIGHT = 21
-_WIDTHS = {
-    Column.TYPE: 62,
-    Column.SHAPE: 106,
-    Column.SIZE: 74,
-    Column.DESTINATION: 116,
-    Column.START: 74,
-    Column.DURATION: 78,
-    Column.RATE: 84,
-}
 
 
 class TensorsTab(QWidget):
@@ -41,7 +22,7 @@ class TensorsTab(QWidget):
     def __init__(self, parent: QWidget | None = None) -> None:
         super().__init__(parent)
         self.model = TensorTable(self)
-        self.table = _table_view(self.model)
+        self.table = TensorView(self.model)
         self.filter = QLineEdit(placeholderText="Filter by name, type or destination")
         self.map = LayerMapView()
         self.caption = QLabel()
@@ -132,28 +113,3 @@ class TensorsTab(QWidget):
         if span != self._announced:
             self._announced = span
             self.span_selected.emit(span)
-
-
-def _table_view(model: TensorTable) -> QTableView:
-    view = QTableView()
-    view.setModel(model)
-    view.setAccessibleName("Tensors")
-    view.setFont(font(12, tabular=False))
-    view.setShowGrid(False)
-    view.setWordWrap(False)
-    view.setTabKeyNavigation(False)
-    view.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-    view.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
-    view.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
-    view.verticalHeader().hide()
-    view.verticalHeader().setMinimumSectionSize(_ROW_HEIGHT)
-    view.verticalHeader().setDefaultSectionSize(_ROW_HEIGHT)
-    header = view.horizontalHeader()
-    header.setHighlightSections(False)
-    header.setSectionResizeMode(Column.NAME, QHeaderView.ResizeMode.Stretch)
-    for column, width in _WIDTHS.items():
-        header.resizeSection(column, width)
-    header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
-    header.setSortIndicatorClearable(True)
-    view.setSortingEnabled(True)
-    return view

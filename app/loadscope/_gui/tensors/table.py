@@ -18,7 +18,7 @@ from loadscope._gui.theme import LIGHT, Theme
 Index = QModelIndex | QPersistentModelIndex
 
 _TOP = QModelIndex()
-# Plain numbers, since a view asks for seven roles of every cell that it paints.
+# Plain numbers, since a view asks for many roles, and an enum is slow to compare.
 _TEXT = Qt.ItemDataRole.DisplayRole.value
 _ALIGNMENT = Qt.ItemDataRole.TextAlignmentRole.value
 _TIP = Qt.ItemDataRole.ToolTipRole.value
@@ -36,9 +36,9 @@ class Column(IntEnum):
     RATE = 7
 
 
-_NUMERIC = (Column.SIZE, Column.START, Column.DURATION, Column.RATE)
+NUMERIC = (Column.SIZE, Column.START, Column.DURATION, Column.RATE)
 _COLUMNS = tuple(Column)
-_ALIGNMENTS = tuple((RIGHT if column in _NUMERIC else LEFT).value for column in Column)
+_ALIGNMENTS = tuple((RIGHT if column in NUMERIC else LEFT).value for column in Column)
 
 
 class TensorTable(QAbstractTableModel):
@@ -84,24 +84,24 @@ class TensorTable(QAbstractTableModel):
             return Column(section).name.capitalize()
         return _ALIGNMENTS[section] if role == _ALIGNMENT else None
 
-    def data(self, index: Index, role: int = _TEXT) -> str | int | QIcon | None:
+    def data(self, index: Index, role: int = _TEXT) -> str | QIcon | None:
+        row, column = index.row(), _COLUMNS[index.column()]
         if role == _TEXT:
-            return self._text(index)
-        if role == _TIP and index.column() not in _NUMERIC:
-            return plain_tip(self._text(index))
-        if role == _ALIGNMENT:
-            return _ALIGNMENTS[index.column()]
-        if role == _ICON and index.column() == Column.DESTINATION:
-            buffer = self._spans.tensors[self.rows[index.row()]].buffer
-            return dot_icon(self.theme.device_colour(buffer))
-        return None
+            return self.text(row, column)
+        if role == _TIP and column not in NUMERIC:
+            return plain_tip(self.text(row, column))
+        return self.dot(row) if role == _ICON and column is Column.DESTINATION else None
 
     def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
         self._sorting = (Column(column), order) if column >= 0 else None
         self._resort()
 
-    def _text(self, index: Index) -> str:
-        number, column = int(self.rows[index.row()]), _COLUMNS[index.column()]
+    def dot(self, row: int) -> QIcon:
+        """In the colour of the row's destination."""
+        return dot_icon(self.theme.device_colour(self._spans.tensors[self.rows[row]].buffer))
+
+    def text(self, row: int, column: Column) -> str:
+        number = int(self.rows[row])
         tensor = self._spans.tensors[number]
         match column:
             case Column.NAME:
