@@ -59,16 +59,16 @@ class Benchmark:
 
     def cold(self):
         modes = ("mmap", "none", "dio")
-        ours = [Ours("tuned", mode) for mode in modes]
-        for vidmem, loader in product((True, False), ("tuned", "llama.cpp")):
-            Ours(loader, "dio", vidmem).load(self.model, extra=("--verify",))
+        ours = [Ours("tuned", mode, vidmem) for vidmem in (True, False) for mode in modes]
+        for each in *ours, *(Ours("llama.cpp", "dio", vidmem) for vidmem in (True, False)):
+            each.load(self.model, cold=True, extra=("--verify",))
 
         def load(each):
             extra = {"extra": ("--ceilings",)} if each in ours else {}
             return each.load(self.model, cold=True, **extra)
 
         results = self.interleave([*ours, *(Llama(self.timer, mode) for mode in modes)], load)
-        print_results(results)
+        print_results(results, {"Of the drive %": share_of_drive})
         drive = [run.ceilings["drive"] for each in ours for run in results[each]]
         print(f"\nDrive ceiling: {spread(drive, GB, 2)} GB/s")
 
@@ -153,9 +153,15 @@ def print_row(*cells, heading=False):
         print("|---" * len(cells) + "|")
 
 
-def print_results(results):
+def share_of_drive(run):
+    """Against the ceiling measured right after it, since a shared drive's speed drifts."""
+    ceiling = run.ceilings.get("drive")
+    return ceiling and 100 * run.loaded_bytes / run.seconds / ceiling
+
+
+def print_results(results, more_figures=()):
     figures = "Whole load s", "Data phase GB/s", "Peak RSS MiB", "Whole process s"
-    print_row("Loader", "Mode", "Vidmem", *figures, heading=True)
+    print_row("Loader", "Mode", "Vidmem", *figures, *more_figures, heading=True)
     for contender, runs in results.items():
         print_row(
             contender.loader,
@@ -165,6 +171,7 @@ def print_results(results):
             spread([run.data_bytes_per_s for run in runs], GB, 2),
             f"{max(run.peak_rss_bytes for run in runs) / MIB:,.0f}",
             f"{statistics.median(run.process_s for run in runs):.2f}",
+            *(spread(list(map(more_figures[name], runs)), 1, 0) for name in more_figures),
         )
 
 

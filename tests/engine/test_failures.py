@@ -35,6 +35,7 @@ from loadscope._plan.options import Loader, LoadMode
 from loadscope._session.history import saved_runs
 from tests.support.loads import (
     devices,
+    devices_with_blocks_of,
     load,
     load_verified,
     notes,
@@ -118,6 +119,16 @@ def test_memory_that_only_staging_fills_need_not_be_mappable(model):
     assert load_verified(model, faults=refusal, **STAGED).status is Status.OK
 
 
+@pytest.mark.parametrize("mode", LoadMode)
+def test_staging_takes_over_where_mappable_memory_runs_out(model, mode):
+    refusal = {"call": "vkMapMemory", "error": "VK_ERROR_MEMORY_MAP_FAILED", "after": 3, "times": 1}
+    card = devices_with_blocks_of(MIB, memory_types=(MemoryType(15, 0), MemoryType(1, 0)))
+    slow_ring = {"call": "vkAllocateCommandBuffers", "delay_s": 0.05}  # so that readers meet there
+    faults = {"second_memory_type": {}, "fail": refusal, "delay": slow_ring}
+    run = load_verified(model, on=card, faults=faults, load_mode=mode, chunk_bytes=64 * KIB)
+    assert [route.path for route in run.all(DeviceRoute)] == [UploadPath.DIRECT, UploadPath.MIXED]
+
+
 def test_refused_pinned_memory_falls_back_to_ordinary_ram(model):
     refusal = {"fail": {"call": "vkAllocateMemory", "error": NO_RAM}}
     run = load_verified(model, faults=refusal, load_mode=LoadMode.NONE, gpu_layers=0)
@@ -156,10 +167,12 @@ def test_more_than_20_000_chunks_use_a_constant_number_of_command_buffers(
     assert int(count_file.read_text()) == run.latest(DeviceRoute).command_buffers <= 24
 
 
+@pytest.mark.parametrize("vidmem", [True, False])
 @pytest.mark.parametrize("error", ["EFAULT", "EINVAL"])
-def test_refused_direct_reads_fall_back_visibly_and_still_verify(model, error):
+def test_refused_direct_reads_fall_back_visibly_and_still_verify(model, error, vidmem):
     faults = {"fail_reads": {"error": error, "direct": True, "after": 3}}
-    run = load_verified(model, faults=faults, load_mode=LoadMode.DIO, **STAGED)
+    options = STAGED | {"host_visible_vidmem": vidmem}
+    run = load_verified(model, faults=faults, load_mode=LoadMode.DIO, **options)
     assert run.latest(ModeUsed).load_mode is LoadMode.NONE
     (note,) = notes(run, Topic.DIRECT_IO_FALLBACK)
     assert error in note.text

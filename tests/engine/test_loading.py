@@ -39,7 +39,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's m
         ("tuned", "mmap", False, "async"),
         ("tuned", "none", True, "direct"),
         ("tuned", "none", False, "async"),
-        ("tuned", "dio", True, "async"),
+        ("tuned", "dio", True, "direct"),
         ("tuned", "dio", False, "async"),
         ("llama.cpp", "mmap", True, "direct"),
         ("llama.cpp", "mmap", False, "blocking"),

@@ -62,6 +62,22 @@ def test_the_pool_serves_many_cores_that_read_a_cached_file_into_staging(model, 
     assert schedule(model, **options).styles["Vulkan0"].pool_threads == threads
 
 
+@pytest.mark.parametrize(
+    ("change", "in_stretches"),
+    [
+        ({}, True),
+        ({"cached": True}, False),
+        ({"cached": None}, False),
+        ({"mode": LoadMode.MMAP}, False),
+        ({"mode": LoadMode.DIO}, False),
+        ({"drive": DriveKind.NETWORK}, False),
+    ],
+)
+def test_plain_reads_from_a_drive_that_can_seek_go_in_stretches(model, change, in_stretches):
+    options = {"mode": LoadMode.NONE, "cached": False} | change
+    assert schedule(model, **options).styles["Vulkan0"].in_stretches is in_stretches
+
+
 def footprint(model):
     """What the default load holds for its lists and chunks in flight, and its number of blocks."""
     job = pickle.dumps(make_plan(model, [H100], Placement()))

@@ -85,6 +85,21 @@ def limit_command_buffers(limit, count_file):
     driver().intercept("vkAllocateCommandBuffers", allocate)
 
 
+def second_memory_type():
+    """Lavapipe's only type serves as type 1 too."""
+
+    def allow(real, _, device, buffer, needs):
+        real(device, buffer, needs)
+        needs.memoryTypeBits |= 0b10
+
+    def allocate(real, _, device, info, *rest):
+        info.memoryTypeIndex = 0
+        return real(device, info, *rest)
+
+    driver().intercept("vkGetBufferMemoryRequirements", allow)
+    driver().intercept("vkAllocateMemory", allocate)
+
+
 def corrupt_one_byte(copy_number):
     """Flips the last byte of one upload, in staging, just before its copy is recorded."""
     memories, addresses = {}, {}
@@ -197,6 +212,19 @@ def slow_reads(delay_s):
         return real(*arguments)
 
     _intercept_reads(read)
+
+
+def log_reads(log_file):
+    from loadscope._engine.native import system
+
+    real, log = system.File.read, os.open(log_file, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+
+    def read(file, address, size_bytes, offset_bytes):
+        thread = threading.get_native_id()
+        os.write(log, f"{thread} {file.descriptor} {offset_bytes} {size_bytes}\n".encode())
+        return real(file, address, size_bytes, offset_bytes)
+
+    system.File.read = read
 
 
 def _intercept_async_reads(replacement):

@@ -33,6 +33,12 @@ def devices(**changes):
     return tuple(replace(device, **changes) for device in listed)
 
 
+def devices_with_blocks_of(size_bytes, **changes):
+    """So that a small model takes many allocations."""
+    limits = replace(devices()[0].limits, max_allocation_bytes=size_bytes)
+    return devices(limits=limits, **changes)
+
+
 def session_for(path, *, on=None, cpu=None, **options):
     """`options` are fields of Placement and of LoadSettings."""
     placement = Placement(**{k: v for k, v in options.items() if k in _PLACEMENT_FIELDS})

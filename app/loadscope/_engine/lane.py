@@ -20,6 +20,7 @@ from loadscope._engine.reader import Reader
 from loadscope._engine.ring import Ring
 from loadscope._engine.schedule import Style
 from loadscope._engine.source import Source
+from loadscope._engine.stretches import Stretches
 from loadscope._engine.vk.api import VulkanError
 from loadscope._plan.plan import Buffer, BufferKind
 
@@ -45,7 +46,7 @@ class Lane:
         self._writes_directly = True
         self._ledger = ledger
         self._ring = Ring(destination, ledger)
-        self._scratches = ExitStack()
+        self._readers_handles = ExitStack()
         self._adopt(style)
         self._handover = Handover(self._reader_count)
         if style.allocating_holds_up_copies:
@@ -72,34 +73,41 @@ class Lane:
         if self.device_name:
             yield dispatcher, self.device_name, self._dispatch
         for number in range(self._reader_count):
-            task = partial(self._read, source, starts_upload)
+            task = partial(self._read, number, source, starts_upload)
             yield f"{self.buffer.name} reader {number}", self.device_name, task
 
     def release_staging(self) -> None:
         self._ring.release()
-        self._scratches.close()
+        self._readers_handles.close()
 
     @property
     def _reader_count(self) -> int:
+        if self._stretches:
+            return self._stretches.readers
         return min(self.style.readers, len(self.chunks))
 
     def _adopt(self, style: Style) -> None:
         self.style = style
         self.chunks = cut(self.arrangement.spots, style.chunk_bytes, coalesce=style.coalesce)
         self._queue: Iterator[Chunk] = iter(self.chunks)  # shared; the GIL makes `next` atomic
+        self._stretches = Stretches(self.chunks, style.readers) if style.in_stretches else None
 
-    def _read(self, source: Source, starts_upload: bool, worker: Worker) -> None:
+    def _read(self, number: int, source: Source, starts_upload: bool, worker: Worker) -> None:
         context, destination = worker.context, self.destination
         destination.block(self.chunks[0].block, worker)
         if self.device_name:
             worker.wait_for(self._route_is_chosen)
-        scratch = self._scratches.enter_context(Scratch(context))
+        chunks = self._queue
+        if self._stretches:
+            chunks = self._stretches.chunks_for(number)
+            source = source.with_own_read_ahead(self._readers_handles)
+        scratch = self._readers_handles.enter_context(Scratch(context))
         reader = Reader(source, destination, self.style, scratch, worker, self._ledger)
         if starts_upload:
             context.enter(Phase.UPLOAD)
         worker.restart_stopwatch()
         self.readers.append(worker)
-        for chunk in self._queue:
+        for chunk in chunks:
             context.check()
             worker.tensor, self._ledger.in_flight = chunk.tensor_name, chunk
             block = destination.block(chunk.block, worker)
@@ -108,13 +116,13 @@ class Lane:
             elif block.allocation:
                 staging = self._ring.staging
                 if staging is None or staging.slot_bytes < chunk.size_bytes:
-                    self._reserve_ring(chunk, worker)
-                    if staging is None and self._writes_directly:  # mappable memory has run out
+                    is_first = self._reserve_ring(chunk, worker) and staging is None
+                    if is_first and self._writes_directly:  # mappable memory has run out
                         self._announce(UploadPath.MIXED, worker)
                 if self.style.blocking:
                     reader.send(chunk, self._handover, self._ring)
                 else:  # and all that are left
-                    reader.feed(chain([chunk], self._queue), self._handover)
+                    reader.feed(chain([chunk], chunks), self._handover)
             else:
                 reader.keep_mapped(chunk)
         self._handover.post(None)
@@ -180,12 +188,16 @@ class Lane:
         else:
             self._announce(UploadPath.BLOCKING if self.style.blocking else UploadPath.ASYNC, worker)
 
-    def _reserve_ring(self, chunk: Chunk, worker: Worker) -> None:
-        """For whole tensors the one slot grows to the largest so far, as llama.cpp's does."""
+    def _reserve_ring(self, chunk: Chunk, worker: Worker) -> bool:
+        """False if another thread already has.
+
+        For whole tensors the one slot grows to the largest so far, as llama.cpp's does.
+        """
         slot_bytes = self.style.chunk_bytes or chunk.size_bytes
         if slots := self._ring.reserve(self.style, slot_bytes, worker):
             self._handover.replace_slots(slots)
         worker.begin(Activity.IDLE)
+        return bool(slots)
 
     def _announce(self, path: UploadPath, worker: Worker) -> None:
         device, staging = self.destination.device, self._ring.staging

@@ -56,7 +56,7 @@ class Pipeline:
             self._prepare_as_llama(source, gpus, worker)
             stages = [stage for stage in stages if stage[0].buffer.kind is not BufferKind.MAPPED]
         else:
-            source.expect_parallel_readers()
+            source.fault_in_large_reads()
             allocators = self._allocators(gpus)
             if len(stages) > 1:  # or a later stage's allocation would be timed as uploading
                 crew.run_all(allocators)

@@ -12,7 +12,7 @@ from loadscope._engine.ledger import Ledger
 from loadscope._engine.native import system
 from loadscope._engine.ring import Ring
 from loadscope._engine.schedule import Style, Temporary
-from loadscope._engine.source import READ_SLACK_BYTES, Source
+from loadscope._engine.source import Source
 from loadscope._plan.options import LoadMode
 
 
@@ -80,6 +80,7 @@ class Reader:
         """Straight into a block that the CPU can address."""
         start_s, source, spot = self._start(chunk), self._source, chunk.spot
         address += chunk.target_bytes
+        # A drive cannot be trusted to write into video memory: NVIDIA's answers "Bad address".
         as_read = self._style.temporary is Temporary.NONE and source.mode is not LoadMode.DIO
         if as_read and not spot.interleave:
             for start, target, size in chunk.regions:
@@ -123,7 +124,9 @@ class Reader:
 
     def _to_scratch(self, chunk: Chunk) -> int:
         """Returns the address of the chunk's first byte."""
-        size_bytes = max(chunk.size_bytes, self._style.chunk_bytes or 0) + READ_SLACK_BYTES
+        filled_bytes = self._source.filled_bytes(chunk.offset_bytes, chunk.size_bytes)
+        # No slack unless it is needed: Linux aligns only whole multiples of a huge page.
+        size_bytes = max(filled_bytes, self._style.chunk_bytes or 0)
         cause = None if self._style.chunk_bytes else chunk.spot.number
         address = self._scratch.reserve(size_bytes, cause)
         address += self._fill(chunk, address)

@@ -42,6 +42,7 @@ class Style:
     copies_after_allocating: bool = False  # and no longer writes directly from then on
     allocating_holds_up_copies: bool = False
     from_disk: bool = False
+    in_stretches: bool = False  # each reader has a part of the file to itself
     drops_pages: bool = False  # of the mapping, once they are copied
     commits_pages: bool = False  # of a destination in ordinary RAM, just before they are written
     temporary: Temporary = Temporary.NONE
@@ -61,6 +62,6 @@ class Schedule:
 class Surroundings:
     cores: int
     drive: DriveKind
-    cached: bool
+    cached: bool | None  # None: the system cannot say
     variables: Mapping[str, str]
     has_read_pool: bool

@@ -157,14 +157,14 @@ class _Script:
             )
         )
 
-    def _prepare_cache(self) -> bool:
-        """Returns whether the model is known to be cached."""
+    def _prepare_cache(self) -> bool | None:
+        """Returns whether the model is cached, if that is known."""
         paths, share = [shard.path for shard in self._job.shards], None
         for record in prepare_cache(paths, cold=self._job.settings.cold):
             self._context.emit(record)
             if isinstance(record, CacheState):
                 share = record.cached_share
-        return (share or 0) > _SHARE_THAT_IS_CACHED
+        return None if share is None else share > _SHARE_THAT_IS_CACHED
 
     def _start_monitor(self, gpus: Gpus, handles: ExitStack) -> None:
         context, pids = self._context, (os.getpid(),)

@@ -1,11 +1,13 @@
 """The model's files, read in one of three ways. Any number of threads may read at once."""
 
+import copy
 import ctypes
 import errno
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 from typing import Self
 
 from loadscope._base.units import KIB, format_bytes, round_up
@@ -20,6 +22,7 @@ DIRECT_ALIGNMENT_BYTES = 4 * KIB
 READ_SLACK_BYTES = 2 * DIRECT_ALIGNMENT_BYTES  # what `fill` may need beyond the bytes asked for
 
 _TOUCH_BYTES = 256 * KIB
+_MAX_SHARDS_TO_REOPEN = 8  # with more, readers seldom meet in one
 
 Transfer = Callable[[int, int, int, int], None]  # shard, offset, size, address
 
@@ -74,17 +77,35 @@ class Source:
                 size_bytes - count,
             )
 
+    def filled_bytes(self, offset_bytes: int, size_bytes: int) -> int:
+        """How much of its buffer `fill` may write."""
+        return round_up(offset_bytes % self.grid_bytes + size_bytes, self.grid_bytes)
+
     def descriptors(self) -> list[int]:
         if sys.platform == "win32":
             raise OSError(errno.ENOSYS, "Windows reads through handles")
         return [file.descriptor for file in self._files]
 
+    def with_own_read_ahead(self, handles: ExitStack) -> Self:
+        """For one thread's plain reads. Linux follows one sequence of reads for each open file."""
+        if len(self.shards) > _MAX_SHARDS_TO_REOPEN:
+            return self
+        own = copy.copy(self)
+        own.copy = own.fill = own.read
+        try:  # not by name, which may have passed to another file
+            paths = [Path(f"/proc/self/fd/{descriptor}") for descriptor in self.descriptors()]
+            own._files = [handles.enter_context(closing(system.File(path))) for path in paths]
+        except OSError:  # the shared files are only slower
+            return self
+        return own
+
     def mapped_address(self, shard: int, offset_bytes: int) -> int:
         return self._mappings[shard] + offset_bytes
 
-    def expect_parallel_readers(self) -> None:
+    def fault_in_large_reads(self) -> None:
+        """With this advice, a fault in a mapping reads 4 MiB whatever the drive's read-ahead."""
         for address, shard in zip(self._mappings, self.shards, strict=False):
-            system.fault_in_large_reads(address, shard.size_bytes)
+            system.prefer_huge_pages(address, shard.size_bytes)
 
     def prefetch(self, shard: int, offset_bytes: int, size_bytes: int) -> bool:
         """Fetch mapped pages in one call. True if that also made them resident."""

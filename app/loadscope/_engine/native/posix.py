@@ -4,7 +4,6 @@ import ctypes
 import errno
 import mmap
 import os
-import re
 import select
 import sys
 from contextlib import suppress
@@ -18,7 +17,6 @@ READ_CALL = "pread"
 MAP_CALL = "mmap"
 
 _MADV_POPULATE_READ, _MADV_POPULATE_WRITE = 22, 23
-_FIRST_KERNEL_WITH_HUGE_READS = (5, 18)
 _MAP_FAILED = ctypes.c_void_p(-1).value
 _PAGE_IS_PRESENT, _PAGE_IS_FILE = 1 << 63, 1 << 61
 
@@ -79,15 +77,6 @@ def prefer_huge_pages(address: int, size_bytes: int) -> None:
 def commit(address: int, size_bytes: int) -> None:
     """Make fresh pages resident in one call, which beats a fault for each. It may do nothing."""
     _advise(address, size_bytes, _MADV_POPULATE_WRITE)
-
-
-def fault_in_large_reads(address: int, size_bytes: int) -> None:
-    """Make each fault in a file mapping read its own 2 MiB, which suits parallel readers."""
-    release = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
-    # Where the first advice has no effect, the second alone would mean one read for each page.
-    understood = release >= _FIRST_KERNEL_WITH_HUGE_READS and mmap.PAGESIZE == 4096
-    if understood and _advise(address, size_bytes, mmap.MADV_HUGEPAGE) == 0:
-        _advise(address, size_bytes, mmap.MADV_RANDOM)
 
 
 def populate(address: int, size_bytes: int) -> bool:

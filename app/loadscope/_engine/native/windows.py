@@ -159,10 +159,6 @@ def commit(address: int, size_bytes: int) -> None:
     """Windows makes fresh pages resident only as they are written."""
 
 
-def fault_in_large_reads(address: int, size_bytes: int) -> None:
-    """`populate` already reads in large pieces."""
-
-
 def populate(address: int, size_bytes: int) -> bool:
     """Prefetching fills the file cache in large reads, but not our working set."""
     entry = _AddressAndWord(address, size_bytes)

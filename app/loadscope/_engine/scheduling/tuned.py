@@ -68,15 +68,15 @@ def _style(buffer: Buffer, plan: Plan, settings: LoadSettings, around: Surroundi
         coalesce=buffer.kind is not BufferKind.REPACK,
         readers=settings.readers or _reader_count(buffer, plan, settings, around),
         from_disk=_from_disk(settings, around),
+        in_stretches=_relies_on_read_ahead(settings, around),
         drops_pages=True,
         commits_pages=device is None or device.kind is DeviceKind.SOFTWARE,
     )
     if device is None or buffer.kind is not BufferKind.DEVICE:
         return style
-    # A drive cannot be trusted to write into video memory: NVIDIA's answers "Bad address".
-    direct = settings.host_visible_vidmem and settings.placement.load_mode is not LoadMode.DIO
+    direct = settings.host_visible_vidmem
     # NVIDIA's driver holds up copies while it allocates; after that they are faster than
-    # direct writes. Neither matters while a drive sets the pace.
+    # direct writes. A drive is slower than either, and must not be kept waiting.
     held_up = device.vendor_id == NVIDIA_VENDOR_ID
     waits = held_up and not style.from_disk
     style = replace(
@@ -131,6 +131,11 @@ def _reader_count(buffer: Buffer, plan: Plan, settings: LoadSettings, around: Su
 
 def _from_disk(settings: LoadSettings, around: Surroundings) -> bool:
     return not around.cached or settings.placement.load_mode is LoadMode.DIO
+
+
+def _relies_on_read_ahead(settings: LoadSettings, around: Surroundings) -> bool:
+    reads_plainly = settings.placement.load_mode is LoadMode.NONE
+    return reads_plainly and around.cached is False and around.drive not in _SEQUENTIAL_READERS
 
 
 def _device_count(plan: Plan) -> int:
