@@ -1,15 +1,29 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from loadscope._analysis.graphs.curves import GrowingTable, curve
-from loadscope._analysis.graphs.envelope import envelope
+from loadscope._analysis.graphs.envelope import envelopes
 from loadscope._analysis.graphs.rates import rate, window_for
 from loadscope._analysis.graphs.scales import time_ticks
 
 HOUR_S = np.linspace(0, 3600, 360_001)
 CHUNKS = st.lists(st.tuples(st.floats(0, 2), st.integers(0, 2**30)), min_size=1, max_size=40)
+
+
+def envelope(whole, *columns):
+    (only,) = envelopes([whole], *columns)
+    return only.line
+
+
+def ragged(seed):
+    """Noise in bursts, with pauses, unknown readings and points that share a time."""
+    dice = np.random.default_rng(seed)
+    pauses_s = dice.choice([0, 0.01, 20], 3000, p=[0.1, 0.895, 0.005])
+    return curve(pauses_s.cumsum(), np.where(dice.random(3000) < 0.02, np.nan, dice.random(3000)))
 
 
 @pytest.mark.parametrize("where", [0, 1, 123_457, 359_999, 360_000])
@@ -19,7 +33,7 @@ def test_one_sample_in_an_hour_survives_even_between_gaps(where, spike):
     values[max(0, where - 3) : where + 4] = np.nan
     values[where] = spike
     reduced = envelope(curve(HOUR_S, values), 0, 3600, 500)
-    assert reduced.values.size <= 4 * 502
+    assert reduced.values.size <= 2 * 504
     assert np.abs(reduced.times_s[reduced.values == spike] - HOUR_S[where]).min() <= 3600 / 500
 
 
@@ -27,6 +41,62 @@ def test_a_long_gap_stays_a_gap():
     values = np.where((HOUR_S > 1000) & (HOUR_S < 2000), np.nan, 1.0)
     reduced = envelope(curve(HOUR_S, values), 0, 3600, 500)
     assert [reduced.at(t_s) for t_s in (900, 1500, 2100)] == [1.0, None, 1.0]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_column_keeps_its_extremes_and_a_pause_keeps_its_line(seed):
+    whole = ragged(seed)
+    start_s, end_s = whole.times_s[[200, -200]] + 0.001
+    line = envelope(whole, start_s, end_s, 100)
+    for left_s, right_s in itertools.pairwise(np.linspace(start_s, end_s, 101)):
+        expected, kept = (
+            each.values[(each.times_s >= left_s) & (each.times_s < right_s)]
+            for each in (whole, line)
+        )
+        for extreme in (np.fmin, np.fmax):
+            np.testing.assert_equal(*(extreme.reduce(v, initial=np.nan) for v in (kept, expected)))
+    pauses = np.flatnonzero(np.diff(whole.times_s[200:-200]) > 10) + 200
+    assert pauses.size
+    for t_s in whole.times_s[pauses] + 10:
+        assert line.at(t_s) == whole.at(t_s)
+
+
+def test_curves_that_share_their_times_are_reduced_as_each_would_be_alone():
+    first, other = ragged(0), ragged(1)
+    curves = [first, other, curve(first.times_s, other.values)]
+    for together, whole in zip(envelopes(curves, 5, 200, 50), curves, strict=True):
+        alone = envelope(whole, 5, 200, 50)
+        np.testing.assert_equal(together.line.times_s, alone.times_s)
+        np.testing.assert_equal(together.line.values, alone.values)
+
+
+def test_a_crest_runs_over_noise_but_follows_a_slope_a_step_and_a_spike():
+    times_s = np.arange(10_000.0)
+    exact = [times_s, times_s > 5004, times_s < 5004, times_s == 5004]
+    noise, *others = envelopes([curve(times_s, v) for v in (times_s % 2, *exact)], 0, 9999, 100)
+    assert noise.crest()[4:-4].min() == 1
+    for each in others:
+        np.testing.assert_equal(each.crest(), each.line.values)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_held_amount_is_what_interpolation_gives(seed):
+    dice = np.random.default_rng(seed)
+    amount = curve(np.sort(dice.integers(5, 15, 8)), dice.random(8))
+    times_s = np.arange(0, 20, 0.5)
+    expected = np.interp(times_s, amount.times_s, amount.values, left=0.0)
+    np.testing.assert_equal(amount.held_at(times_s), expected)
+
+
+def test_a_table_held_until_later_equals_a_copy_and_still_grows_right():
+    dice, table, rows = np.random.default_rng(0), GrowingTable(), []
+    for _ in range(100):
+        added = [(len(rows) + n, dice.random()) for n in range(dice.integers(1, 4))]
+        table.extend(added)
+        rows += added
+        end_s = len(rows) + dice.integers(-2, 3)
+        held, expected = table.held_until(end_s), curve(*zip(*rows, strict=True)).held_until(end_s)
+        np.testing.assert_equal((held.times_s, held.values), (expected.times_s, expected.values))
 
 
 @given(CHUNKS, st.floats(0.01, 5000))

@@ -12,7 +12,7 @@ from loadscope._capture.readings import GpuReading, HostReading, Sample
 from loadscope._capture.run import Run
 from loadscope._gui.plots import plot
 from loadscope._gui.plots.changes import first_change_x
-from loadscope._gui.plots.strokes import Shape
+from loadscope._gui.plots.shapes import Shape
 from loadscope._gui.plots.timeline import Timeline
 from loadscope._gui.theme import DARK, LIGHT
 from tests.support.drawn_runs import full_load, until
@@ -47,7 +47,11 @@ def settle():
 
 
 def pixels(timeline):
-    image = timeline.chart.grab().toImage().convertToFormat(QImage.Format.Format_RGB32)
+    """What is on the screen. Grabbing the widget would paint it anew."""
+    timeline.raise_()
+    settle()
+    shown = timeline.screen().grabWindow(timeline.winId())
+    image = shown.toImage().convertToFormat(QImage.Format.Format_RGB32)
     return np.array(image.constBits(), np.int16)
 
 
@@ -99,12 +103,18 @@ def test_nothing_is_left_of_another_theme_run_or_size(opened):
 def test_a_live_frame_paints_only_the_new_end(opened, monkeypatch):
     records = full_load(600, samples_per_s=5, jitter=0)
     live = opened(until(records, 520))
-    lefts = []
-    monkeypatch.setattr(
-        plot, "paint_shapes", lambda painter, *_: lefts.append(painter.clipBoundingRect().left())
-    )
     grow(live, until(records, 521)[len(live.run.records) :])
-    assert max(lefts) > live.chart.plots[0].width() * 0.8
+    counts = []
+
+    def count_vram_points(_painter, frame, shapes):
+        if frame.top > 8 * GIB:
+            counts.append(sum(len(shape.points.T) for shape in shapes))
+
+    monkeypatch.setattr(plot, "paint_shapes", count_vram_points)
+    grow(live, until(records, 522)[len(live.run.records) :])
+    live.chart.viewport().repaint()
+    in_part, whole = counts
+    assert in_part < whole / 5
 
 
 @pytest.mark.parametrize(
@@ -123,10 +133,21 @@ def test_a_live_frame_paints_only_the_new_end(opened, monkeypatch):
 )
 def test_a_change_begins_where_two_lines_part(points, width, expected_x):
     def line(points, width):
-        return Shape(*np.array(points, float).T, QPen(QColor(LIGHT.text), width), None)
+        return Shape(np.array(points, float).T[[0, 1, 1]], QPen(QColor(LIGHT.text), width), None)
 
     before = line([(0, 9), (10, 5), (50, 5)], 1)
     assert first_change_x([before], [line(points, width)]) == expected_x
+
+
+def test_the_crosshair_and_a_highlight_leave_nothing_behind(opened):
+    records = full_load(20, devices=2)
+    live, untouched = opened(records), opened(records)
+    for t_s in np.linspace(1, 19, 25):
+        live.chart.set_pointers(t_s, (4, 6) if t_s < 5 else None)
+        settle()
+    assert difference(live, untouched) > SHADING
+    live.chart.set_pointers(None, None)
+    assert difference(live, untouched) <= SHADING
 
 
 def test_a_plot_that_was_hidden_catches_up(opened):

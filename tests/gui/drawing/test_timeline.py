@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PySide6.QtCore import QPoint, QPointF, Qt
-from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPicture, QWheelEvent
+from PySide6.QtGui import QColor, QMouseEvent, QWheelEvent
 from PySide6.QtWidgets import QApplication
 
 from loadscope._analysis.graphs.series import RunSeries
@@ -22,9 +22,9 @@ from loadscope._capture.records import (
 )
 from loadscope._capture.run import Run
 from loadscope._capture.watching import Program, WatchMode
-from loadscope._gui.plots.brush import plain_tip
+from loadscope._gui.plots.brush import SMALL_PX, plain_tip, width_of
 from loadscope._gui.plots.timeline import Timeline
-from loadscope._gui.theme import DARK, LIGHT
+from loadscope._gui.theme import DARK, LIGHT, font
 from loadscope._plan.options import Loader
 from tests.support.cli import loadscope
 from tests.support.drawn_runs import UPLOAD_S, full_load, small_run, until
@@ -241,9 +241,15 @@ def test_records_that_make_no_sense_still_draw(timeline, records, loader):
 @pytest.mark.parametrize("upload_s", [2, 300, 3600])
 def test_every_value_label_is_drawn_however_slow_the_load(timeline, upload_s):
     timeline.set_run(Run(full_load(upload_s, samples_per_s=100 / upload_s)))
-    QApplication.processEvents()
-    picture = QPicture()
-    for axis in timeline.chart._value_axes:
-        with QPainter(picture) as painter:
-            *_, drawn = axis.generateDrawSpecs(painter)
-        assert [text for *_, text in drawn] == [label for _, label in axis.ticks]
+    for axis in timeline.chart.value_axes:
+        assert len(axis.labels) >= 3
+        for box, text in axis.labels:
+            assert axis.boundingRect().contains(box)
+            assert width_of(text, font(SMALL_PX)) <= box.width()
+
+
+def test_scrolling_over_the_time_axis_zooms_too(timeline):
+    timeline.set_run(Run(full_load()))
+    usual = timeline.view
+    scroll(timeline, timeline.chart.time_axis.sceneBoundingRect().center())
+    assert usual[0] < timeline.view[0] < timeline.view[1] < usual[1]

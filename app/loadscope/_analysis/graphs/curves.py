@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 
+_GROWTH = 4
+
 
 @dataclass(frozen=True, slots=True)
 class Curve:
@@ -28,10 +30,13 @@ class Curve:
         return None if np.isnan(value) else value
 
     def held_at(self, times_s: Floats) -> Floats:
-        """For an amount that starts at zero and keeps its last value."""
-        if not self.times_s.size:
-            return np.zeros_like(times_s)
-        return np.interp(times_s, self.times_s, self.values, left=0.0)
+        """For an amount that starts at zero and keeps its last value. The times are in order."""
+        held = np.zeros(times_s.size)
+        if self.times_s.size:
+            first, end = times_s.searchsorted(self.times_s[[0, -1]])
+            held[first:end] = np.interp(times_s[first:end], self.times_s, self.values)
+            held[end:] = self.values[-1]
+        return held
 
     def between(self, start_s: float, end_s: float) -> "Curve":
         """With a point beyond each end, so that the line reaches the edges."""
@@ -41,13 +46,14 @@ class Curve:
 
     def extremes(self, start_s: float, end_s: float) -> tuple[float, float] | None:
         """The lowest and the highest value that is known in a span."""
-        near = self.between(start_s, end_s)
-        if not near.times_s.size or near.times_s[-1] < start_s or near.times_s[0] > end_s:
+        times_s = self.times_s
+        if not times_s.size or times_s[-1] < start_s or times_s[0] > end_s:
             return None
-        at_start, at_end = np.interp((start_s, end_s), near.times_s, near.values).tolist()
-        inner = near.values[1:-1]
-        low = float(np.fmin(at_end, np.fmin.reduce(inner, initial=at_start)))
-        high = float(np.fmax(at_end, np.fmax.reduce(inner, initial=at_start)))
+        values = self.values[times_s.searchsorted(start_s) : times_s.searchsorted(end_s, "right")]
+        at_ends = np.interp((start_s, end_s), times_s, self.values).tolist()
+        known = [value for value in at_ends if not math.isnan(value)] or at_ends
+        low = float(np.fmin.reduce(values, initial=min(known)))
+        high = float(np.fmax.reduce(values, initial=max(known)))
         return None if math.isnan(low) else (low, high)
 
     def until(self, end_s: float) -> "Curve":
@@ -85,12 +91,14 @@ class GrowingTable:
     def __init__(self, value_count: int = 1) -> None:
         self._cells = np.empty((1 + value_count, 0))
         self._length = 0
+        self._columns = [curve()] * value_count
 
     def extend(self, rows: Floats | Sequence[Sequence[float | None]]) -> None:
         added = np.array(rows, np.float64).reshape(-1, len(self._cells)).T
         end = self._length + added.shape[1]
-        if end > self._cells.shape[1]:
-            larger = np.empty((len(self._cells), end + end // 4))
+        if end >= self._cells.shape[1]:
+            # The copy holds up a frame, so it is made seldom. Room that is unused is not resident.
+            larger = np.empty((len(self._cells), _GROWTH * end))
             larger[:, : self._length] = self._cells[:, : self._length]
             self._cells = larger
         self._cells[:, self._length : end] = added
@@ -98,6 +106,15 @@ class GrowingTable:
         recent_times_s = self._cells[0, max(0, self._length - 1) : end]
         np.maximum.accumulate(recent_times_s, out=recent_times_s)
         self._length = end
+        times_s, *columns = self._cells[:, :end]
+        self._columns = [Curve(times_s, values) for values in columns]
 
     def column(self, index: int = 0) -> Curve:
-        return Curve(self._cells[0, : self._length], self._cells[1 + index, : self._length])
+        return self._columns[index]
+
+    def held_until(self, end_s: float) -> Curve:
+        """The first column, held without a copy: the added point lasts until the run grows."""
+        if not self._length or self._cells[0, self._length - 1] >= end_s:
+            return self.column()
+        self._cells[:2, self._length] = end_s, self._cells[1, self._length - 1]
+        return Curve(self._cells[0, : self._length + 1], self._cells[1, : self._length + 1])

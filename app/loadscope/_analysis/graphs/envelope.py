@@ -1,31 +1,67 @@
-"""Reduces a curve to what a row of pixels can show, without losing a spike."""
+"""Reduces curves to what a row of pixels can show, without losing a spike."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from loadscope._analysis.graphs.curves import Curve
+from loadscope._analysis.graphs.curves import Curve, Floats
 
 
-def envelope(whole: Curve, start_s: float, end_s: float, columns: int) -> Curve:
-    """Four points a column at most: the first, the lowest, the highest and the last.
+@dataclass(frozen=True, slots=True)
+class Envelope:
+    line: Curve
+    highs: Floats | None = None  # of each column, if the line has been reduced
+
+    def crest(self) -> Floats:
+        """The line's values, without the dips of one column that make noise so slow to fill."""
+        if (highs := self.highs) is None:
+            return self.line.values
+        floors = np.fmin(highs[1:-1], np.fmin(highs[:-2], highs[2:]))
+        crest = self.line.values.copy()
+        np.maximum(crest[2:-2], floors.repeat(2), out=crest[2:-2])
+        return crest
+
+
+def envelopes(
+    curves: Sequence[Curve], start_s: float, end_s: float, column_count: int
+) -> Iterator[Envelope]:
+    """Two points a column: its lowest and its highest value, in the order of its trend.
 
     A column is a gap only if nothing in it is known.
     """
-    visible = whole.between(start_s, end_s)
-    times_s, values = visible.times_s, visible.values
-    if times_s.size <= 2 * columns:
-        return visible
-    edges = np.empty(columns + 3, np.intp)
-    edges[0], edges[-1] = 0, times_s.size
-    edges[1:-1] = times_s.searchsorted(
-        start_s + np.arange(columns + 1) * ((end_s - start_s) / columns)
-    )
-    occupied = edges[1:] > edges[:-1]
-    firsts, lasts = edges[:-1][occupied], edges[1:][occupied] - 1
-    lows, highs = np.fmin.reduceat(values, firsts), np.fmax.reduceat(values, firsts)
-    kept_s, kept = np.empty((2, firsts.size, 4))
-    kept_s[:, 0], kept_s[:, 3] = times_s[firsts], times_s[lasts]
-    kept_s[:, 1] = kept_s[:, 2] = (kept_s[:, 0] + kept_s[:, 3]) / 2
-    kept[:, 0], kept[:, 3] = values[firsts], values[lasts]
-    rising = kept[:, 0] <= kept[:, 3]
-    kept[:, 1], kept[:, 2] = np.where(rising, lows, highs), np.where(rising, highs, lows)
-    return Curve(kept_s.ravel(), kept.ravel())
+    borders_s = start_s + np.arange(column_count + 1.0) * ((end_s - start_s) / column_count)
+    columns_by_axis: dict[int, _Columns] = {}  # curves from the same samples share their times
+    for whole in curves:
+        visible = whole.between(start_s, end_s)
+        if visible.times_s.size <= 2 * column_count:
+            yield Envelope(visible)
+            continue
+        if (axis := id(whole.times_s)) not in columns_by_axis:
+            columns_by_axis[axis] = _Columns(visible.times_s, borders_s)
+        yield columns_by_axis[axis].reduce(visible.values)
+
+
+class _Columns:
+    """A point beside an empty column gets one of its own, since a long line starts from it."""
+
+    def __init__(self, times_s: Floats, borders_s: Floats) -> None:
+        edges = np.concatenate(((0,), times_s.searchsorted(borders_s), (times_s.size,)))
+        empty = edges[1:][edges[1:] == edges[:-1]]
+        is_edge = np.zeros(times_s.size + 2, bool)  # the spare takes what is beyond either end
+        is_edge[edges] = is_edge[empty - 1] = is_edge[empty + 1] = True
+        (edges,) = is_edge[:-1].nonzero()
+        self._firsts, self._lasts = edges[:-1], edges[1:] - 1
+        self._times_s = _paired(times_s[self._firsts], times_s[self._lasts])
+
+    def reduce(self, values: Floats) -> Envelope:
+        lows, highs = np.fmin.reduceat(values, self._firsts), np.fmax.reduceat(values, self._firsts)
+        rising = values[self._firsts] <= values[self._lasts]
+        kept = _paired(np.where(rising, lows, highs), np.where(rising, highs, lows))
+        return Envelope(Curve(self._times_s, kept), highs)
+
+
+def _paired(firsts: Floats, seconds: Floats) -> Floats:
+    both = np.empty(2 * firsts.size)
+    both[::2], both[1::2] = firsts, seconds
+    return both

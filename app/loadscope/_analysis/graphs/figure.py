@@ -35,10 +35,9 @@ _NOTABLE_SPILL_BYTES = 64 * MIB
 def graphs_of(series: RunSeries, view: Span, overlays: Sequence[Overlay] = ()) -> list[Graph]:
     """An overlay adds one line to each, shifted so that the timed loads start together."""
     graphs = [throughput_graph(series, view), host_ram_graph(series), vram_graph(series, view)]
-    zero_s = stretch_of(series.run).zero_s
     for index, (label, other) in enumerate(overlays):
         stretch = stretch_of(other.run)
-        shift_s = zero_s - stretch.zero_s
+        shift_s = stretch_of(series.run).zero_s - stretch.zero_s
         its_view = view[0] - shift_s, view[1] - shift_s
         lines = _rate(other, its_view), _resident(other), _in_vram(other)
         if any(label in graph.by_label() for graph in graphs):

@@ -1,5 +1,8 @@
 """The host RAM graph: a stack in which no byte counts twice, and its true peak."""
 
+from functools import reduce
+from itertools import accumulate
+
 import numpy as np
 
 from loadscope._analysis.graphs.curves import Curve, Floats, curve
@@ -70,7 +73,7 @@ def host_ram_graph(series: RunSeries) -> Graph:
         ("Staging", staging, Ink.STAGING),
     ):
         if parts and resident.times_s.size:
-            layers.append((label, np.sum(parts, axis=0), ink, OWN_COUNT))
+            layers.append((label, reduce(np.add, parts), ink, OWN_COUNT))
     lines = _lines(series, resident.split, with_total=bool(shared))
     note = f"The memory of {', '.join(shared)} is left to the VRAM graph" if shared else None
     traces = (*_stack(resident.times_s, layers), *lines)
@@ -112,9 +115,8 @@ def _take_device_memory(series: RunSeries, resident: _Resident) -> list[str]:
 
 def _stack(times_s: Floats, layers: list[tuple[str, Floats, Ink, Origin]]) -> list[Trace]:
     traces = []
-    top = np.zeros_like(times_s)
-    for label, values, ink, origin in layers:
-        top = top + values
+    tops = accumulate(values for _, values, _, _ in layers)
+    for (label, values, ink, origin), top in zip(layers, tops, strict=True):
         own, stacked = Curve(times_s, values), Curve(times_s, top)
         traces.append(Trace(label, own, Look.LAYER, ink, origin, stacked=stacked))
     return traces

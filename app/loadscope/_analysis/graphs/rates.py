@@ -39,10 +39,11 @@ def rate(count: Curve, start_s: float, end_s: float, window_s: float) -> Curve:
     if low == 0:
         counts[0] = count.values[0]
     # A count falls when a watched child exits.
-    gains, widths_s = np.maximum(np.diff(counts), 0.0), np.diff(edges_s)
-    rates = gains / widths_s
+    gains, widths_s = np.maximum(counts[1:] - counts[:-1], 0.0), edges_s[1:] - edges_s[:-1]
+    times_s, values = np.empty((2, 2 * gains.size + 1))
+    times_s[::2], times_s[1::2] = edges_s, edges_s[:-1] + widths_s / 2
+    values[1::2] = gains / widths_s
     # The line passes through each window's middle. This value at the edges keeps the area exact.
-    joints = (gains[:-1] + gains[1:]) / (widths_s[:-1] + widths_s[1:])
-    times_s = np.column_stack((edges_s[:-1], edges_s[:-1] + widths_s / 2))
-    values = np.column_stack((np.append(rates[0], joints), rates))
-    return Curve(np.append(times_s, edges_s[-1]), np.append(values, rates[-1]))
+    values[2:-1:2] = (gains[:-1] + gains[1:]) / (widths_s[:-1] + widths_s[1:])
+    values[0], values[-1] = values[1], values[-2]
+    return Curve(times_s, values)

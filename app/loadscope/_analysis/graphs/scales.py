@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from loadscope._analysis.graphs.stretch import Span
-from loadscope._analysis.graphs.traces import Graph, Unit
+from loadscope._analysis.graphs.traces import Graph, Trace, Unit
 from loadscope._base.units import GB, GIB, MIB
 
 Tick = tuple[float, str]
@@ -28,17 +28,18 @@ class ValueScale:
 class Extent:
     """How high a graph's traces go in one view."""
 
+    ranges: dict[Trace, tuple[float, float]]  # the lowest and highest of each that has ink there
     highest: float  # of the data, and of the backdrops near it
     reach: float  # a backdrop above this is left off the scale
 
 
 def extent_of(graph: Graph, view: Span) -> Extent:
-    data: list[float] = [0.0]
-    backdrops: list[float] = []
-    for trace in graph.traces:
-        (backdrops if trace.backdrop else data).extend(trace.outline.extremes(*view) or ())
+    drawn = (trace for trace in graph.traces if not trace.idle)
+    ranges = {trace: found for trace in drawn if (found := trace.outline.extremes(*view))}
+    data = [0.0, *(high for trace, (_, high) in ranges.items() if not trace.backdrop)]
+    backdrops = (value for trace, both in ranges.items() if trace.backdrop for value in both)
     reach = max(data) * _BACKDROP_REACH
-    return Extent(max(data + [value for value in backdrops if value <= reach]), reach)
+    return Extent(ranges, max(data + [value for value in backdrops if value <= reach]), reach)
 
 
 def value_scale(graph: Graph, view: Span, extent: Extent, height_px: float) -> ValueScale:

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from loadscope._analysis.graphs.curves import Curve, GrowingTable, curve, total
+from loadscope._analysis.graphs.curves import Curve, GrowingTable, curve, level, total
 from loadscope._analysis.graphs.spans import TensorSpans
 from loadscope._analysis.graphs.traces import Origin
 from loadscope._capture.machine import GpuCard, Machine
@@ -106,10 +106,21 @@ class RunSeries:
 
     def gpu(self, device: str, field: str) -> Curve:
         table = self._gpus.get(device)
-        return table.column((*_GPU_FIELDS, HEAPS).index(field)) if table else curve()
+        if not table:
+            return curve()
+        own = table.column((*_GPU_FIELDS, HEAPS).index(field))
+        times_s = self._host.column().times_s  # curves that share their times are drawn faster
+        return Curve(times_s, own.values) if times_s.size == own.values.size else own
 
     def landed(self, buffers: list[BufferCard]) -> Curve:
-        return total([self._landed[b.name].column() for b in buffers if b.name in self._landed])
+        """From the first byte to the latest."""
+        counts = (table.column() for table in self._landed_tables(buffers))
+        return total([Curve(count.times_s[1:], count.values[1:]) for count in counts])
+
+    def landed_throughout(self, buffers: list[BufferCard]) -> Curve:
+        """From the start of the run to its end."""
+        counts = [table.held_until(self.run.end_s) for table in self._landed_tables(buffers)]
+        return total(counts) if counts else level(0.0, 0.0, self.run.end_s)
 
     def held(self, use: Use, device: str | None) -> Curve:
         table = self._held.get((use, device))
@@ -123,6 +134,9 @@ class RunSeries:
 
     def origin(self, field: str, device: str | None = None) -> Origin:
         return self._origins.get((device, field), Origin(None, "It was not sampled in this run."))
+
+    def _landed_tables(self, buffers: list[BufferCard]) -> list[GrowingTable]:
+        return [self._landed[each.name] for each in buffers if each.name in self._landed]
 
     def _add_samples(self, samples: list[Sample]) -> None:
         self._host.extend([(sample.t_s, *_host_values(sample.host)) for sample in samples])
@@ -150,6 +164,7 @@ class RunSeries:
         totals_bytes = [total for record in records for total in record.total_bytes]
         if buffer not in self._landed:
             self._landed[buffer] = GrowingTable()
+            self._landed[buffer].extend([(0.0, 0)])  # the start of the run
             if totals_bytes[0]:
                 began_s = min(self.run.start_of(Phase.UPLOAD) or 0.0, times_s[0])
                 self._landed[buffer].extend([(began_s, 0)])

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 
 import numpy as np
 
@@ -43,7 +44,7 @@ class Origin:
     reason: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False)
 class Trace:
     label: str  # the same series of several devices shares one
     curve: Curve
@@ -59,7 +60,7 @@ class Trace:
     def outline(self) -> Curve:
         return self.stacked or self.curve
 
-    @property
+    @cached_property
     def idle(self) -> bool:
         """Memory of a kind that this run never used."""
         return self.ink in (Ink.ALARM, Ink.STAGING) and not (self.curve.values > 0).any()

@@ -99,23 +99,27 @@ def _from_start(series: RunSeries, amount: Curve) -> Curve:
 
 def filled_of(series: RunSeries, device: str) -> Curve:
     """Never more than is allocated: spilled bytes lie elsewhere, and unloading frees all."""
-    landed = series.landed(series.destinations()[device])
-    held = series.held(Use.WEIGHTS, device)
-    filled = curve(landed.times_s, np.minimum(landed.values, held.values.max(initial=0.0)))
-    if landed.times_s.size and held.times_s.size and held.values[-1] == 0:
+    buffers, held = series.destinations()[device], series.held(Use.WEIGHTS, device)
+    filled = series.landed_throughout(buffers)
+    if held.known and held.values[-1] == 0 and (landed := series.landed(buffers)).known:
         freed_s = max(held.times_s[-1], landed.times_s[-1])
-        filled = curve(
-            np.append(filled.times_s, (freed_s, freed_s)),
-            np.append(filled.values, (filled.values[-1], 0.0)),
+        times_s = np.append(landed.times_s, (freed_s, freed_s))
+        filled = _from_start(
+            series, curve(times_s, np.append(landed.values, (landed.values[-1], 0)))
         )
-    return _from_start(series, filled)
+    allocated_bytes = held.values.max(initial=0.0)
+    if filled.values.max() > allocated_bytes:
+        return Curve(filled.times_s, np.minimum(filled.values, allocated_bytes))
+    return filled
 
 
 def _others(series: RunSeries, device: str, ours: Curve) -> tuple[str, Curve, Origin]:
     used, origin = series.gpu(device, "used_bytes"), series.origin("used_bytes", device)
     if used.known and not ours.known:
         return "All programs", used, origin
-    return "Other programs", Curve(used.times_s, np.maximum(used.values - ours.values, 0)), origin
+    others = used.values - ours.values
+    others[others < 0] = 0
+    return "Other programs", Curve(used.times_s, others), origin
 
 
 def spill_of(series: RunSeries, device: str) -> tuple[Curve, Origin]:
@@ -125,11 +129,13 @@ def spill_of(series: RunSeries, device: str) -> tuple[Curve, Origin]:
     origin = series.origin("process_shared_bytes", device)
     if not shared.known:
         return (_from_start(series, own), OWN_COUNT) if own.known else (shared, origin)
-    beyond = shared.values - _meant_to_be_shared(series, device)
+    origin = Origin(f"{origin.source}, less pinned and staging", origin.reason)
+    meant_bytes = _meant_to_be_shared(series, device)
+    if not own.known and shared.values.max() - meant_bytes < _DRIVER_SHARED_BYTES:
+        return level(0.0, shared.times_s[0], shared.times_s[-1]), origin  # no spill, and no gap
+    beyond = shared.values - meant_bytes
     beyond[beyond < _DRIVER_SHARED_BYTES] = 0
-    spill = np.maximum(beyond, own.held_at(shared.times_s))
-    source = f"{origin.source}, less pinned and staging"
-    return Curve(shared.times_s, spill), Origin(source, origin.reason)
+    return Curve(shared.times_s, np.maximum(beyond, own.held_at(shared.times_s))), origin
 
 
 def _meant_to_be_shared(series: RunSeries, device: str) -> float:

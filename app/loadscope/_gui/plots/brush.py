@@ -1,7 +1,7 @@
 """Small drawing steps that the plots, the map and the report picture share."""
 
 import html
-from functools import cache
+from functools import cache, lru_cache
 
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetricsF, QIcon, QPainter, QPen, QPixmap
@@ -13,11 +13,14 @@ RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 CENTRE = Qt.AlignmentFlag.AlignCenter
 SMALL_PX = 11
 
+_REMEMBERED_WIDTHS = 512
+
 
 def one_line(text: str) -> str:
     return " ".join(printable(text).split())
 
 
+@lru_cache(_REMEMBERED_WIDTHS)
 def width_of(text: str, font: QFont) -> float:
     # One more, since text that fits exactly may still be elided after rounding.
     return QFontMetricsF(font).horizontalAdvance(one_line(text)) + 1
@@ -34,7 +37,9 @@ def write(
     """One line of plain text, elided if it is too long."""
     painter.setFont(font)
     painter.setPen(QColor(colour))
-    shown = QFontMetricsF(font).elidedText(one_line(text), Qt.TextElideMode.ElideRight, box.width())
+    shown = one_line(text)
+    if width_of(text, font) > box.width():
+        shown = QFontMetricsF(font).elidedText(shown, Qt.TextElideMode.ElideRight, box.width())
     painter.drawText(box, alignment, shown)
 
 
@@ -52,8 +57,9 @@ def rule(painter: QPainter, start: QPointF, end: QPointF, colour: QColor | str) 
     painter.drawLine(start, end)
 
 
+@cache
 def blend(colour: str, background: str, share: float) -> QColor:
-    """An opaque tint, which hides what lies below it and fills faster than a translucent one."""
+    """An opaque tint, which fills faster than a translucent one. Do not alter it."""
     front, back = QColor(colour), QColor(background)
     channels = (QColor.redF, QColor.greenF, QColor.blueF)
     return QColor.fromRgbF(*(of(front) * share + of(back) * (1 - share) for of in channels))

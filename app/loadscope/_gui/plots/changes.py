@@ -3,9 +3,7 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
-from loadscope._gui.plots.strokes import Shape
+from loadscope._gui.plots.shapes import Shape
 
 _LEVEL_PX = 1e-6
 
@@ -20,14 +18,15 @@ def first_change_x(before: Sequence[Shape], after: Sequence[Shape]) -> float:
 def _parting_x(old: Shape, new: Shape) -> float:
     if (old.pen, old.fill, old.segmented) != (new.pen, new.fill, new.segmented):
         return -math.inf
-    count = min(old.xs.size, new.xs.size)
-    moved = np.flatnonzero((old.xs[:count] != new.xs[:count]) | (old.ys[:count] != new.ys[:count]))
-    if not moved.size:
-        return math.inf if old.xs.size == new.xs.size else float(new.xs[count - 1])
-    first = moved[0]
+    count = min(old.points.shape[1], new.points.shape[1])
+    moved = (old.points[:, :count] != new.points[:, :count]).any(axis=0)
+    first = int(moved.argmax())
+    if not moved[first]:
+        return math.inf if old.points.shape == new.points.shape else float(new.points[0, count - 1])
     if first == 0:
         return -math.inf
-    shared_y = new.ys[first - 1]
-    if max(abs(old.ys[first] - shared_y), abs(new.ys[first] - shared_y)) < _LEVEL_PX:
-        return float(min(old.xs[first], new.xs[first]))  # a level line only changed its length
-    return float(new.xs[first - 1])
+    (shared_x, old_x), *old_ys = old.points[:, first - 1 : first + 1].tolist()
+    (_, new_x), *new_ys = new.points[:, first - 1 : first + 1].tolist()
+    # A level line may only have changed its length.
+    level = all(abs(end - start) < _LEVEL_PX for start, end in (*old_ys, *new_ys))
+    return float(min(old_x, new_x) if level else shared_x)

@@ -1,7 +1,7 @@
 """The line above a plot: its title, and a key to its traces that wraps when it must."""
 
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF, QRectF
@@ -22,7 +22,6 @@ _MARGIN_BELOW = 2
 _TITLE_WIDTH = 82
 _GAP = 13
 _LONGEST_LABEL = 260
-_REMEMBERED_ENTRIES = 128
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +30,11 @@ class Entry:
     remark: str = ""  # a limit's value, or that it is unknown
     colour: str | None = None
     look: Look | None = None  # None, with a colour: the key to a device
-    tip: str = ""
+    traces: Sequence[Trace] = field(default=(), compare=False)
+
+    @property
+    def tip(self) -> str:
+        return describe_origin(self.traces)
 
 
 class Legend(pg.GraphicsWidget):  # type: ignore[misc]
@@ -44,9 +47,10 @@ class Legend(pg.GraphicsWidget):  # type: ignore[misc]
 
     def show_graph(self, scene: Scene, graph: Graph, extent: Extent, width: float) -> None:
         placed = _flow(_entries(scene, graph, extent), width)
-        if (placed, scene.theme) == (self.placed, self._theme):
-            return
+        unchanged = (placed, scene.theme) == (self.placed, self._theme)
         self._title, self._theme, self.placed = graph.title, scene.theme, placed
+        if unchanged:
+            return
         bottom = self.placed[-1][0].bottom() if self.placed else _MARGIN_ABOVE + _ROW_HEIGHT
         self.setFixedHeight(bottom + _MARGIN_BELOW)
         self.update()
@@ -64,7 +68,7 @@ class Legend(pg.GraphicsWidget):  # type: ignore[misc]
         self.setToolTip(plain_tip(tip))
 
 
-def describe_origin(traces: list[Trace]) -> str:
+def describe_origin(traces: Sequence[Trace]) -> str:
     """Whence a series comes and why it has gaps, a line for each."""
     sources = dict.fromkeys(trace.origin.source for trace in traces if trace.curve.known)
     reasons = dict.fromkeys(t.origin.reason for t in traces if t.origin.reason and t.has_gaps)
@@ -84,18 +88,18 @@ def _entries(scene: Scene, graph: Graph, extent: Extent) -> list[Entry]:
             continue  # the first legend names it for all three
         drawn = known and not all(trace.idle for trace in traces)
         colour = group_colour(traces, theme) if drawn else theme.disabled
-        remark = _remark(scene, graph, extent, traces) if known else UNKNOWN
-        entries.append(Entry(label, remark, colour, traces[0].look, describe_origin(traces)))
+        remark = _remark(graph, extent, traces) if known else UNKNOWN
+        entries.append(Entry(label, remark, colour, traces[0].look, traces))
     return [*entries, Entry("", graph.note)] if graph.note else entries
 
 
-def _remark(scene: Scene, graph: Graph, extent: Extent, traces: list[Trace]) -> str:
+def _remark(graph: Graph, extent: Extent, traces: list[Trace]) -> str:
     """What the plot may not show: a limit that lies off its scale, or a line that is all zero."""
     if all(trace.idle for trace in traces):
         return "none"
     if not traces[0].backdrop:
         return ""
-    ranges = [each for trace in traces if (each := trace.curve.extremes(*scene.view))]
+    ranges = [extent.ranges[trace] for trace in traces if trace in extent.ranges]
     if not ranges:
         return ""
     if traces[0].look is Look.SHADED:
@@ -121,7 +125,6 @@ def _flow(entries: list[Entry], width: float) -> list[tuple[QRectF, Entry]]:
     return placed
 
 
-@lru_cache(_REMEMBERED_ENTRIES)
 def _widths(entry: Entry) -> tuple[float, float, float]:
     """Of the swatch, the label and the remark."""
     small = font(SMALL_PX, tabular=False)

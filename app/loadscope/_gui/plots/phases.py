@@ -8,9 +8,9 @@ from loadscope._analysis.graphs.stretch import Band
 from loadscope._base.units import format_seconds
 from loadscope._capture.records import Phase
 from loadscope._gui.plots.brush import CENTRE, SMALL_PX, blend, fill_rounded, width_of, write
+from loadscope._gui.plots.frame import Frame
 from loadscope._gui.plots.plot import Scene
-from loadscope._gui.plots.strokes import Frame
-from loadscope._gui.theme import Theme, font
+from loadscope._gui.theme import LIGHT, Theme, font
 
 STRIP_HEIGHT = 17
 
@@ -19,21 +19,22 @@ class PhaseStrip(pg.GraphicsWidget):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.setFixedHeight(STRIP_HEIGHT)
-        self._scene: Scene | None = None
+        self._placed: list[tuple[QRectF, Band]] = []
+        self._theme = LIGHT
 
     def show_scene(self, scene: Scene) -> None:
-        self._scene = scene
-        self.update()
-
-    def paint(self, painter: QPainter, *_: object) -> None:
-        if not (scene := self._scene):
-            return
-        frame = Frame(self.rect(), scene.view, 1.0)
+        frame, placed = Frame(self.rect(), scene.view, 1.0), []
         for band in scene.stretch.bands:
             left, right = max(0, frame.x(band.start_s)), min(self.width(), frame.x(band.end_s))
             if right - left >= 2:
-                box = QRectF(left, 0, right - left - 1, STRIP_HEIGHT)
-                paint_phase(painter, box, band, scene.theme)
+                placed.append((QRectF(left, 0, right - left - 1, STRIP_HEIGHT), band))
+        if (placed, scene.theme) != (self._placed, self._theme):
+            self._placed, self._theme = placed, scene.theme
+            self.update()
+
+    def paint(self, painter: QPainter, *_: object) -> None:
+        for box, band in self._placed:
+            paint_phase(painter, box, band, self._theme)
 
 
 def paint_phase(painter: QPainter, box: QRectF, band: Band, theme: Theme) -> None:

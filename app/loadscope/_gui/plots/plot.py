@@ -6,14 +6,16 @@ from functools import cached_property
 
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QPainter, QPen
+from PySide6.QtGui import QColor, QPainter, QPen, QRegion
 
-from loadscope._analysis.graphs.scales import ValueScale
+from loadscope._analysis.graphs.scales import Extent, ValueScale
 from loadscope._analysis.graphs.stretch import Span, Stretch
 from loadscope._analysis.graphs.traces import Graph, Mark
 from loadscope._gui.plots.brush import CENTRE, SMALL_PX, blend, fill_rounded, rule, width_of, write
 from loadscope._gui.plots.changes import first_change_x
-from loadscope._gui.plots.strokes import PEN_REACH_PX, Frame, Shape, paint_shapes, shapes_of
+from loadscope._gui.plots.frame import Frame
+from loadscope._gui.plots.shapes import PEN_REACH_PX, Shape, shapes_of
+from loadscope._gui.plots.strokes import paint_shapes
 from loadscope._gui.theme import Theme, font, translucent
 
 _TAG_HEIGHT = 16
@@ -43,9 +45,12 @@ class _Setting:
 
 
 class _Drawing:
-    def __init__(self, box: QRectF, scene: Scene, graph: Graph, scale: ValueScale) -> None:
+    def __init__(
+        self, box: QRectF, scene: Scene, graph: Graph, extent: Extent, scale: ValueScale
+    ) -> None:
         stretch, known = scene.stretch, graph.known
         self._traces = graph.traces if known else ()
+        self._extent = extent
         self.setting = _Setting(
             theme=scene.theme,
             frame=Frame(box, scene.view, scale.top),
@@ -59,7 +64,7 @@ class _Drawing:
 
     @cached_property
     def shapes(self) -> list[Shape]:
-        return shapes_of(self.setting.frame, self._traces, self.setting.theme)
+        return shapes_of(self.setting.frame, self._traces, self._extent, self.setting.theme)
 
 
 class Plot(pg.ViewBox):  # type: ignore[misc]
@@ -67,32 +72,32 @@ class Plot(pg.ViewBox):  # type: ignore[misc]
         super().__init__(enableMenu=False, defaultPadding=0)
         self.setMouseEnabled(x=True, y=False)
         self.disableAutoRange()
+        self.borderRect.hide()
+        self.exposed: QRegion | None = None  # of the scene, while only that is being painted
         self._names_the_stop = names_the_stop
-        self._shown: tuple[Scene, Graph, ValueScale] | None = None
+        self._shown: tuple[Scene, Graph, Extent, ValueScale] | None = None
         self._drawing: _Drawing | None = None
         self._awaits_paint = False
-        self.crosshair = pg.InfiniteLine()
-        self.highlight = pg.LinearRegionItem(movable=False)
-        for pointer in (self.highlight, self.crosshair):
-            self.addItem(pointer, ignoreBounds=True)
-        self.set_pointers(None, None)
+        self._crosshair_s: float | None = None
+        self._highlighted: Span | None = None
 
-    def show_graph(self, scene: Scene, graph: Graph, scale: ValueScale) -> None:
-        if not self._shown or self._shown[0].theme is not scene.theme:
-            self._colour_pointers(scene.theme)
-        self._shown = scene, graph, scale
-        self.setRange(xRange=scene.view, yRange=(0, scale.top), padding=0)
+    def show_graph(self, scene: Scene, graph: Graph, extent: Extent, scale: ValueScale) -> None:
+        self._shown = scene, graph, extent, scale
+        if self.viewRange() != [[*scene.view], [0, scale.top]]:
+            self.setRange(xRange=scene.view, yRange=(0, scale.top), padding=0)
         self.updateMatrix()  # now, since pyqtgraph would do it while painting, and paint twice
         before, self._drawing = self._drawing, _Drawing(self.rect(), *self._shown)
         self._repaint_changes(before, self._drawing)
 
     def set_pointers(self, crosshair_s: float | None, highlighted: Span | None) -> None:
-        self.crosshair.setVisible(crosshair_s is not None)
-        self.highlight.setVisible(highlighted is not None)
-        if crosshair_s is not None:
-            self.crosshair.setValue(crosshair_s)
-        if highlighted:
-            self.highlight.setRegion(highlighted)
+        if highlighted != self._highlighted:
+            self.update()
+        elif crosshair_s != self._crosshair_s and self._drawing:
+            for t_s in (self._crosshair_s, crosshair_s):
+                if t_s is not None:
+                    x = self._drawing.setting.frame.x(t_s)
+                    self.update(QRectF(x - 1, 0, 2, self.height()))
+        self._crosshair_s, self._highlighted = crosshair_s, highlighted
 
     def paint(self, painter: QPainter, *_: object) -> None:
         if not self._shown or not self._drawing:
@@ -108,20 +113,28 @@ class Plot(pg.ViewBox):  # type: ignore[misc]
             y = frame.y(value)
             colour = theme.grid if value else theme.border
             rule(painter, QPointF(0, y), QPointF(frame.box.right(), y), colour)
-        paint_shapes(painter, frame, self._drawing.shapes)
+        paint_shapes(painter, frame, self._exposed_parts(self._drawing.shapes))
         if setting.notice:
             write(painter, frame.box, setting.notice, font(12, tabular=False), theme.muted, CENTRE)
         if setting.stop:
             self._paint_stop(painter, setting, setting.stop)
         if setting.peak:
             _paint_peak(painter, frame, setting.peak, theme)
+        self._paint_pointers(painter, frame, theme)
+
+    def _exposed_parts(self, shapes: list[Shape]) -> list[Shape]:
+        if self.exposed is None:
+            return shapes
+        own = self.exposed.intersected(self.sceneBoundingRect().toAlignedRect())
+        box = self.mapRectFromScene(QRectF(own.boundingRect()))
+        if box.width() >= self.width():
+            return shapes
+        return [shape.between(box.left(), box.right()) for shape in shapes]
 
     def _repaint_changes(self, before: _Drawing | None, after: _Drawing) -> None:
         left, box = -math.inf, self.boundingRect()
-        # At 125% or 150%, Qt would patch its cached picture a fraction of a pixel off.
-        whole_pixels = self.getViewWidget().devicePixelRatioF().is_integer()
         # A hidden or minimised plot must not work out shapes, nor pile up patches.
-        if whole_pixels and not self._awaits_paint and before and before.setting == after.setting:
+        if not self._awaits_paint and before and before.setting == after.setting:
             left = first_change_x(before.shapes, after.shapes) - PEN_REACH_PX
         if left >= box.right():
             return
@@ -132,11 +145,18 @@ class Plot(pg.ViewBox):  # type: ignore[misc]
         else:
             self.update()
 
-    def _colour_pointers(self, theme: Theme) -> None:
-        self.crosshair.setPen(theme.muted)
-        self.highlight.setBrush(translucent(theme.text, 0.13))
-        for edge in self.highlight.lines:
-            edge.setPen(translucent(theme.text, 0.6))
+    def _paint_pointers(self, painter: QPainter, frame: Frame, theme: Theme) -> None:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
+        lines, height = [], frame.box.height()
+        if self._highlighted:
+            left, right = map(frame.x, self._highlighted)
+            painter.fillRect(QRectF(left, 0, right - left, height), translucent(theme.text, 0.13))
+            lines = [(x, translucent(theme.text, 0.6)) for x in (left, right)]
+        if self._crosshair_s is not None:
+            lines.append((frame.x(self._crosshair_s), QColor(theme.muted)))
+        for x, colour in lines:
+            painter.setPen(QPen(colour, 0))
+            painter.drawLine(QPointF(x, 0), QPointF(x, height))
 
     def _paint_stop(self, painter: QPainter, setting: _Setting, stop: Mark) -> None:
         theme, frame = setting.theme, setting.frame

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from PySide6.QtCore import QRectF
+
+from loadscope._analysis.graphs.curves import curve
+from loadscope._analysis.graphs.scales import extent_of
+from loadscope._analysis.graphs.traces import Graph, Ink, Look, Origin, Trace, Unit
+from loadscope._gui.plots.frame import Frame
+from loadscope._gui.plots.shapes import shapes_of
+from loadscope._gui.theme import LIGHT
+
+TIMES_S = np.linspace(0, 100, 10_001)
+FRAME = Frame(QRectF(0, 0, 400, 100), (0.0, 100.0), 10.0)
+
+
+def trace(values, look=Look.LINE, ink=Ink.HOST):
+    return Trace("", curve(TIMES_S, values), look, ink, Origin(None))
+
+
+def shapes(*traces):
+    extent = extent_of(Graph("", Unit.BYTES, traces), FRAME.view)
+    return shapes_of(FRAME, traces, extent, LIGHT)
+
+
+def test_traces_come_out_together_as_each_would_alone():
+    dice = np.random.default_rng(0)
+    gaps = np.where(dice.random(101) < 0.2, np.nan, 0).repeat(100)[: TIMES_S.size]
+    traces = [
+        trace(dice.random(TIMES_S.size) + gaps, Look.SHADED),
+        trace(TIMES_S * np.nan),
+        trace(TIMES_S + 20),
+        trace(TIMES_S > 70, ink=Ink.ALARM),
+        trace(TIMES_S / 20 + gaps[::-1], Look.DOTTED, Ink.DISK),
+    ]
+    alone = [shape for each in reversed(traces) for shape in shapes(each)]
+    assert len(alone) > 20
+    for shape, expected in zip(shapes(*traces), alone, strict=True):
+        np.testing.assert_equal(shape.points, expected.points)
+        assert (shape.pen, shape.fill) == (expected.pen, expected.fill)
+
+
+def test_a_step_stands_upright():
+    (step,) = shapes(trace(5.0 * (TIMES_S > 50.2)))
+    xs, ys, _ = step.points
+    assert ys.tolist() == [FRAME.y(value) for value in (0, 0, 5, 5)]
+    assert xs[1] == xs[2] == pytest.approx(FRAME.x(50.2), abs=1)
+
+
+def test_a_lone_reading_gets_a_mark():
+    (mark,) = shapes(trace(np.where(TIMES_S[-1] == TIMES_S, 5, np.nan)))
+    xs, ys, _ = mark.points
+    assert xs.tolist() == pytest.approx([399, 401])
+    assert ys.tolist() == [FRAME.y(5)] * 2
