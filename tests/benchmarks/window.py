@@ -57,7 +57,15 @@ def time_graphs(records):
     settled_bytes = resident_bytes()
     report("300 more frames, painted whole", lambda _: paint_whole(timeline), frames=300)
     print(f"memory gained over them: {format_bytes(resident_bytes() - settled_bytes)}")
+    report("zoom, with most of the run in view", lambda n: zoom(timeline, 3600 - 30 * n))
+    report("zoom, from ten minutes to one", lambda n: zoom(timeline, 600 - 9 * n))
+    timeline.reset_zoom()
+    report("resize", lambda n: timeline.resize(1199 - n, 599 - n))
     timeline.close()
+
+
+def zoom(timeline, length_s):
+    timeline.chart.view_moved.emit((0, length_s))
 
 
 def paint_whole(timeline):
