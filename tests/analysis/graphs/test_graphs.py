@@ -272,3 +272,22 @@ def test_an_overlay_starts_its_load_with_ours():
     other = Run([ours.header, PhaseStart(5, Phase.OPEN), ram(5, 100), ram(7, 300)])
     (line,) = graph(ours, RAM, [("yesterday", other)]).by_label()["yesterday"]
     assert line.curve.at(1) == 200 * MIB
+
+
+def test_a_series_that_grows_and_is_panned_gives_the_graphs_of_a_new_one():
+    records, dice = full_load(devices=2, samples_per_s=20), np.random.default_rng(0)
+    series = RunSeries(Run(records[:1]))
+    for part in np.array_split(np.arange(1, len(records)), 10):
+        for index in part:
+            series.run.add(records[index])
+        series.update()
+        for view in np.sort(dice.uniform(0, 3, (2, 2))).tolist():
+            kept, fresh = (
+                [
+                    (trace.label, trace.outline.times_s, trace.outline.values)
+                    for graph in graphs_of(each, tuple(view))
+                    for trace in graph.traces
+                ]
+                for each in (series, RunSeries(series.run))
+            )
+            np.testing.assert_equal(kept, fresh)

@@ -34,7 +34,8 @@ _NOTABLE_SPILL_BYTES = 64 * MIB
 
 def graphs_of(series: RunSeries, view: Span, overlays: Sequence[Overlay] = ()) -> list[Graph]:
     """An overlay adds one line to each, shifted so that the timed loads start together."""
-    graphs = [throughput_graph(series, view), host_ram_graph(series), vram_graph(series, view)]
+    host_ram = series.derived(host_ram_graph)
+    graphs = [throughput_graph(series, view), host_ram, vram_graph(series, view)]
     for index, (label, other) in enumerate(overlays):
         stretch = stretch_of(other.run)
         shift_s = stretch_of(series.run).zero_s - stretch.zero_s

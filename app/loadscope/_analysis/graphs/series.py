@@ -1,7 +1,9 @@
 """A run's records as arrays. Each update reads only the records that are new."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from operator import attrgetter
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -15,6 +17,8 @@ from loadscope._capture.run import Run
 from loadscope._plan.device import DeviceKind
 from loadscope._plan.options import Loader
 from loadscope._plan.plan import BufferKind
+
+T = TypeVar("T")
 
 HEAPS = "heaps"  # as a series: the usage of the heaps that hold weights
 
@@ -53,9 +57,11 @@ class RunSeries:
         self._held: dict[tuple[Use, str | None], GrowingTable] = defaultdict(GrowingTable)
         self._counted_as: dict[tuple[Use, str | None], RamClass] = {}
         self._origins: dict[tuple[str | None, str], Origin] = {}
+        self._derived: dict[object, object] = {}
         self.update()
 
     def update(self) -> None:
+        self._derived.clear()
         samples = []
         landed: dict[str, list[Landed]] = defaultdict(list)
         for record in self.run.records[self._read_count :]:
@@ -74,6 +80,12 @@ class RunSeries:
         for buffer, records in landed.items():
             self._add_landed(buffer, records)
         self.spans.update()
+
+    def derived(self, compute: Callable[["RunSeries"], T]) -> T:
+        """Worked out once until the next update, for what a pan or a zoom leaves as it is."""
+        if compute not in self._derived:
+            self._derived[compute] = compute(self)
+        return cast(T, self._derived[compute])
 
     @property
     def watched(self) -> bool:

@@ -9,6 +9,7 @@ from loadscope._analysis.graphs.stretch import Span
 from loadscope._analysis.graphs.throughput import CHUNKS
 from loadscope._analysis.graphs.traces import Graph, Ink, Look, Origin, Trace, Unit
 from loadscope._base.units import MIB
+from loadscope._capture.machine import GpuCard
 from loadscope._capture.records import Phase, Use
 from loadscope._capture.watching import ContextBuffers
 from loadscope._plan.device import DeviceKind
@@ -24,7 +25,8 @@ def vram_graph(series: RunSeries, view: Span) -> Graph:
     if not devices:
         on_cpu = series.run.layout.buffers and not series.buffers(BufferKind.REMOTE)
         return Graph(_TITLE, Unit.BYTES, (), absent="This load uses no GPU." if on_cpu else None)
-    traces = [trace for device in devices for trace in _device_traces(series, device, view)]
+    amounts = series.derived(_amounts)
+    traces = [each for name in devices for each in (*amounts[name], *_capacity(series, name, view))]
     note = None
     if shared := [device for device in devices if _shares_host_memory(series, device)]:
         # From outside, a software device's share of the resident set cannot be told apart.
@@ -56,7 +58,11 @@ def driver_figure(series: RunSeries, device: str) -> tuple[Curve, Origin]:
     return dedicated, series.origin("process_bytes", device)
 
 
-def _device_traces(series: RunSeries, device: str, view: Span) -> list[Trace]:
+def _amounts(series: RunSeries) -> dict[str, list[Trace]]:
+    return {device: _device_traces(series, device) for device in vram_devices(series)}
+
+
+def _device_traces(series: RunSeries, device: str) -> list[Trace]:
     def trace(label: str, found: tuple[Curve, Origin], look: Look, backdrop: bool = False) -> Trace:
         return Trace(label, found[0], look, Ink.DEVICE, found[1], device, backdrop=backdrop)
 
@@ -72,19 +78,29 @@ def _device_traces(series: RunSeries, device: str, view: Span) -> list[Trace]:
             trace("Allocated", (allocated, OWN_COUNT), Look.LINE),
             trace("Driver's figure", driver, Look.DOTTED),
         ]
-    # A software device allocates ordinary memory, so the size of its heap limits nothing.
-    if not (card := series.card(device)) or card.device.kind is DeviceKind.SOFTWARE:
-        return traces
-    if not card.device.shares_host_memory:
+    card = _hardware_card(series, device)
+    if card and not card.device.shares_host_memory:
         label, others, others_origin = _others(series, device, driver[0])
         spill, origin = spill_of(series, device)
         traces += [
             trace(label, (others, others_origin), Look.THIN, backdrop=driver[0].known),
             Trace("Spill", spill, Look.LINE, Ink.ALARM, origin, device),
         ]
-    capacity = level(card.capacity_bytes or card.device.total_bytes, *view)
-    source = "the vendor's driver" if card.capacity_bytes else "Vulkan's heaps"
-    return [*traces, trace("Capacity", (capacity, Origin(source)), Look.DASHED, backdrop=True)]
+    return traces
+
+
+def _capacity(series: RunSeries, device: str, view: Span) -> list[Trace]:
+    if not (card := _hardware_card(series, device)):
+        return []
+    line = level(card.capacity_bytes or card.device.total_bytes, *view)
+    origin = Origin("the vendor's driver" if card.capacity_bytes else "Vulkan's heaps")
+    return [Trace("Capacity", line, Look.DASHED, Ink.DEVICE, origin, device, backdrop=True)]
+
+
+def _hardware_card(series: RunSeries, device: str) -> GpuCard | None:
+    """A software device allocates ordinary memory, so the size of its heap limits nothing."""
+    card = series.card(device)
+    return card if card and card.device.kind is not DeviceKind.SOFTWARE else None
 
 
 def _shares_host_memory(series: RunSeries, device: str) -> bool:
