@@ -32,6 +32,7 @@ from loadscope._capture.records import (
 )
 from loadscope._plan.device import DeviceKind, Heap, MemoryType
 from loadscope._plan.options import Loader, LoadMode
+from loadscope._probes.nvml import NVIDIA_VENDOR_ID
 from loadscope._session.history import saved_runs
 from tests.support.loads import (
     devices,
@@ -119,13 +120,17 @@ def test_memory_that_only_staging_fills_need_not_be_mappable(model):
     assert load_verified(model, faults=refusal, **STAGED).status is Status.OK
 
 
+@pytest.mark.parametrize("cold", [False, True])
 @pytest.mark.parametrize("mode", LoadMode)
-def test_staging_takes_over_where_mappable_memory_runs_out(model, mode):
+def test_staging_takes_over_where_mappable_memory_runs_out(model, mode, cold):
     refusal = {"call": "vkMapMemory", "error": "VK_ERROR_MEMORY_MAP_FAILED", "after": 3, "times": 1}
-    card = devices_with_blocks_of(MIB, memory_types=(MemoryType(15, 0), MemoryType(1, 0)))
+    memory_types = MemoryType(15, 0), MemoryType(1, 0)
+    card = devices_with_blocks_of(MIB, memory_types=memory_types, vendor_id=NVIDIA_VENDOR_ID)
     slow_ring = {"call": "vkAllocateCommandBuffers", "delay_s": 0.05}  # so that readers meet there
     faults = {"second_memory_type": {}, "fail": refusal, "delay": slow_ring}
-    run = load_verified(model, on=card, faults=faults, load_mode=mode, chunk_bytes=64 * KIB)
+    run = load_verified(
+        model, on=card, faults=faults, load_mode=mode, chunk_bytes=64 * KIB, cold=cold
+    )
     assert [route.path for route in run.all(DeviceRoute)] == [UploadPath.DIRECT, UploadPath.MIXED]
 
 

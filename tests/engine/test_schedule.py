@@ -70,10 +70,14 @@ def test_the_pool_serves_many_cores_that_read_a_cached_file_into_staging(model, 
         ({"cached": None}, False),
         ({"mode": LoadMode.MMAP}, False),
         ({"mode": LoadMode.DIO}, False),
+        ({"drive": DriveKind.UNKNOWN}, True),
+        ({"drive": DriveKind.SPINNING}, False),
         ({"drive": DriveKind.NETWORK}, False),
     ],
 )
-def test_plain_reads_from_a_drive_that_can_seek_go_in_stretches(model, change, in_stretches):
+def test_plain_reads_from_a_drive_go_in_stretches_unless_it_dislikes_seeking(
+    model, change, in_stretches
+):
     options = {"mode": LoadMode.NONE, "cached": False} | change
     assert schedule(model, **options).styles["Vulkan0"].in_stretches is in_stretches
 
@@ -113,7 +117,7 @@ def test_a_larger_model_takes_no_more_ram_and_no_more_allocations(shape):
 def test_what_is_in_flight_is_bounded(model, cores, gpus, mode):
     styles = schedule(model, gpus=gpus, cores=cores, mode=mode).styles
     in_flight_bytes = sum(
-        style.chunk_bytes * (style.slots + style.readers * (mode is LoadMode.MMAP))
+        style.chunk_bytes * (style.slots + style.readers * (mode is not LoadMode.NONE))
         for name, style in styles.items()
         if name.removeprefix("Vulkan").isdigit()
     )

@@ -1,7 +1,6 @@
 import shutil
 import sys
-from itertools import islice
-from types import SimpleNamespace
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -9,47 +8,39 @@ from hypothesis import strategies as st
 
 from loadscope._base.units import KIB, MIB
 from loadscope._capture.records import DeviceRoute, FailureKind, Note, Outcome
-from loadscope._engine.stretches import Stretches
+from loadscope._engine.chunks import arrange, cut
+from loadscope._engine.schedule import Order, Style
+from loadscope._engine.stretches import stretches_of
 from loadscope._plan.options import LoadMode
 from loadscope._probes.drive import describe_drive
+from tests.support.buffers import buffer_of
 from tests.support.loads import devices_with_blocks_of, load, load_verified
 from tests.support.models import write_llama
 
 
-def chunks_in_blocks(lengths):
-    blocks = [block for block, length in enumerate(lengths) for _ in range(length)]
-    return [SimpleNamespace(number=number, block=block) for number, block in enumerate(blocks)]
+def chunks_of(sizes_mib):
+    buffer = buffer_of([size * MIB for size in sizes_mib])
+    spots = arrange(buffer, 0, Style(Order.FILE, 4 * MIB, 256 * MIB)).spots
+    return cut(spots, 4 * MIB, coalesce=True)
 
 
-@given(
-    lengths=st.lists(st.integers(1, 50), min_size=1, max_size=12),
-    readers=st.integers(1, 8),
-    rng=st.randoms(use_true_random=True),
-)
-def test_every_chunk_goes_to_one_reader_whatever_their_speeds(lengths, readers, rng):
-    stretches = Stretches(chunks_in_blocks(lengths), readers)
-    at_work, taken = [stretches.chunks_for(n) for n in range(stretches.readers)], []
-    while at_work:
-        reader = rng.choice(at_work)
-        numbers = [chunk.number for chunk in islice(reader, rng.randint(1, 60))]
-        taken += numbers
-        if not numbers:
-            at_work.remove(reader)
-    assert sorted(taken) == list(range(sum(lengths)))
+@given(sizes_mib=st.lists(st.integers(0, 600), max_size=10))
+def test_stretches_keep_the_files_order_and_part_only_large_tensors(sizes_mib):
+    chunks = chunks_of(sizes_mib)
+    stretches = stretches_of(chunks)
+    assert [chunk for stretch in stretches for chunk in stretch] == chunks
+    for before, after in pairwise(stretches):
+        last, first = before[-1].pieces[-1][0], after[0].pieces[0][0]
+        assert last != first or sizes_mib[first] > 192
 
 
-def test_readers_of_equal_speed_each_go_through_one_stretch():
-    stretches = Stretches(chunks_in_blocks([5] * 12), readers=3)
-    turns = list(zip(*map(stretches.chunks_for, range(3)), strict=True))
-    for reader in range(3):
-        assert [turn[reader].number for turn in turns] == list(range(20 * reader, 20 * reader + 20))
-
-
-@pytest.mark.parametrize(("length", "helped"), [(10, 0), (100, 99)])
-def test_a_reader_that_has_finished_helps_only_with_a_large_block(length, helped):
-    stretches = Stretches(chunks_in_blocks([1, length]), readers=2)
-    next(stretches.chunks_for(1))
-    assert len(list(stretches.chunks_for(0))) == 1 + helped
+def test_a_large_tensor_is_not_left_to_one_reader():
+    assert [len(stretch) for stretch in stretches_of(chunks_of([532, 100, 100]))] == [
+        45,
+        45,
+        44,
+        51,
+    ]
 
 
 @pytest.fixture
@@ -70,12 +61,18 @@ def cold(tmp_path, one_device):
     }
 
 
-@pytest.mark.parametrize("vidmem", [True, False])
-@pytest.mark.parametrize("shards", [1, 3, 9])
-def test_a_load_in_stretches_brings_every_byte(tmp_path, cold, shards, vidmem):
+@pytest.mark.parametrize(
+    ("shards", "options"),
+    [
+        (1, {}),
+        (3, {"host_visible_vidmem": False}),
+        (9, {"host_visible_vidmem": False, "async_uploads": False}),
+    ],
+)
+def test_a_load_in_stretches_brings_every_byte(tmp_path, cold, shards, options):
     path = write_llama(tmp_path / "cold.gguf", layers=4, embd=512, ff=1024, shards=shards)
-    run = load_verified(path, host_visible_vidmem=vidmem, **cold)
-    assert run.latest(DeviceRoute).readers == 3
+    run = load_verified(path, **cold | options | {"readers": 64})
+    assert 1 < run.latest(DeviceRoute).readers < 64  # one for each stretch
 
 
 def test_each_reader_goes_through_a_file_of_its_own(tmp_path, model, cold):
@@ -88,7 +85,7 @@ def test_each_reader_goes_through_a_file_of_its_own(tmp_path, model, cold):
         in_sequence += ends_bytes.get(descriptor) == offset_bytes
         ends_bytes[descriptor] = offset_bytes + size_bytes
     assert len(threads) >= 3
-    assert in_sequence > len(reads) / 4
+    assert in_sequence > len(reads) * 0.9
 
 
 def test_readers_keep_to_the_open_file_when_its_name_is_gone(tmp_path, model, cold):

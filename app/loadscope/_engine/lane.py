@@ -20,7 +20,7 @@ from loadscope._engine.reader import Reader
 from loadscope._engine.ring import Ring
 from loadscope._engine.schedule import Style
 from loadscope._engine.source import Source
-from loadscope._engine.stretches import Stretches
+from loadscope._engine.stretches import stretches_of
 from loadscope._engine.vk.api import VulkanError
 from loadscope._plan.plan import Buffer, BufferKind
 
@@ -44,9 +44,11 @@ class Lane:
         self._driver_is_free = threading.Event()
         self._route_is_chosen = threading.Event()
         self._writes_directly = True
+        self._route_lock = threading.Lock()
+        self._path: UploadPath | None = None
         self._ledger = ledger
         self._ring = Ring(destination, ledger)
-        self._readers_handles = ExitStack()
+        self._reader_resources = ExitStack()
         self._adopt(style)
         self._handover = Handover(self._reader_count)
         if style.allocating_holds_up_copies:
@@ -73,35 +75,31 @@ class Lane:
         if self.device_name:
             yield dispatcher, self.device_name, self._dispatch
         for number in range(self._reader_count):
-            task = partial(self._read, number, source, starts_upload)
+            task = partial(self._read, source, starts_upload)
             yield f"{self.buffer.name} reader {number}", self.device_name, task
 
     def release_staging(self) -> None:
         self._ring.release()
-        self._readers_handles.close()
-
-    @property
-    def _reader_count(self) -> int:
-        if self._stretches:
-            return self._stretches.readers
-        return min(self.style.readers, len(self.chunks))
+        self._reader_resources.close()
 
     def _adopt(self, style: Style) -> None:
         self.style = style
         self.chunks = cut(self.arrangement.spots, style.chunk_bytes, coalesce=style.coalesce)
-        self._queue: Iterator[Chunk] = iter(self.chunks)  # shared; the GIL makes `next` atomic
-        self._stretches = Stretches(self.chunks, style.readers) if style.in_stretches else None
+        stretches = stretches_of(self.chunks) if style.in_stretches else []
+        self._reader_count = min(style.readers, len(stretches or self.chunks))
+        # The readers share one of these; the GIL makes `next` atomic.
+        self._queue, self._stretches = iter(self.chunks), iter(stretches)
 
-    def _read(self, number: int, source: Source, starts_upload: bool, worker: Worker) -> None:
+    def _read(self, source: Source, starts_upload: bool, worker: Worker) -> None:
         context, destination = worker.context, self.destination
         destination.block(self.chunks[0].block, worker)
         if self.device_name:
             worker.wait_for(self._route_is_chosen)
         chunks = self._queue
-        if self._stretches:
-            chunks = self._stretches.chunks_for(number)
-            source = source.with_own_read_ahead(self._readers_handles)
-        scratch = self._readers_handles.enter_context(Scratch(context))
+        if self.style.in_stretches:
+            chunks = chain.from_iterable(self._stretches)
+            source = source.with_own_read_ahead(self._reader_resources)
+        scratch = self._reader_resources.enter_context(Scratch(context))
         reader = Reader(source, destination, self.style, scratch, worker, self._ledger)
         if starts_upload:
             context.enter(Phase.UPLOAD)
@@ -116,8 +114,8 @@ class Lane:
             elif block.allocation:
                 staging = self._ring.staging
                 if staging is None or staging.slot_bytes < chunk.size_bytes:
-                    is_first = self._reserve_ring(chunk, worker) and staging is None
-                    if is_first and self._writes_directly:  # mappable memory has run out
+                    self._reserve_ring(chunk, worker)
+                    if self._writes_directly:  # mappable memory has run out
                         self._announce(UploadPath.MIXED, worker)
                 if self.style.blocking:
                     reader.send(chunk, self._handover, self._ring)
@@ -188,18 +186,19 @@ class Lane:
         else:
             self._announce(UploadPath.BLOCKING if self.style.blocking else UploadPath.ASYNC, worker)
 
-    def _reserve_ring(self, chunk: Chunk, worker: Worker) -> bool:
-        """False if another thread already has.
-
-        For whole tensors the one slot grows to the largest so far, as llama.cpp's does.
-        """
+    def _reserve_ring(self, chunk: Chunk, worker: Worker) -> None:
+        """For whole tensors the one slot grows to the largest so far, as llama.cpp's does."""
         slot_bytes = self.style.chunk_bytes or chunk.size_bytes
         if slots := self._ring.reserve(self.style, slot_bytes, worker):
             self._handover.replace_slots(slots)
         worker.begin(Activity.IDLE)
-        return bool(slots)
 
     def _announce(self, path: UploadPath, worker: Worker) -> None:
+        """Once for each path, though several threads may find that the route has changed."""
+        with self._route_lock:
+            if path is self._path:
+                return
+            self._path = path
         device, staging = self.destination.device, self._ring.staging
         allocation = self.destination.blocks[0].allocation
         assert device

@@ -19,7 +19,7 @@ from loadscope._model.model import Shard
 from loadscope._plan.options import LoadMode
 
 DIRECT_ALIGNMENT_BYTES = 4 * KIB
-READ_SLACK_BYTES = 2 * DIRECT_ALIGNMENT_BYTES  # what `fill` may need beyond the bytes asked for
+READ_SLACK_BYTES = 2 * DIRECT_ALIGNMENT_BYTES  # the most that `filled_bytes` adds
 
 _TOUCH_BYTES = 256 * KIB
 _MAX_SHARDS_TO_REOPEN = 8  # with more, readers seldom meet in one

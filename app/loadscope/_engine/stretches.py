@@ -1,31 +1,27 @@
-"""Shares chunks out so that each reader goes through a stretch of the file by itself.
+"""Groups chunks into stretches of the file, each for one reader to go through by itself. Pure.
 
 Readers that take turns look random to the system, which then stops reading ahead in large pieces.
 """
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable
 from itertools import groupby
-from operator import attrgetter, length_hint
+from operator import attrgetter
 
+from loadscope._base.units import MIB
 from loadscope._engine.chunks import Chunk
 
-_CHUNKS_WORTH_SHARING = 32
+_STRETCH_OF_A_TENSOR_BYTES = 192 * MIB  # long enough for the read-ahead to reach its full size
 
 
-class Stretches:
-    """Readers claim whole blocks, since no tensor spans two. The GIL makes each claim atomic."""
-
-    def __init__(self, chunks: Sequence[Chunk], readers: int) -> None:
-        self._blocks = [iter(list(each)) for _, each in groupby(chunks, attrgetter("block"))]
-        self._unclaimed = dict(enumerate(self._blocks))
-        self.readers = min(readers, len(self._blocks))
-
-    def chunks_for(self, reader: int) -> Iterator[Chunk]:
-        count = len(self._blocks)
-        first = count * reader // self.readers
-        for step in range(count):
-            yield from self._unclaimed.pop((first + step) % count, ())
-        # One reader cannot keep a fast drive busy, so a large tensor is not left to one at the end.
-        for block in self._blocks:
-            if length_hint(block) > _CHUNKS_WORTH_SHARING:
-                yield from block
+def stretches_of(chunks: Iterable[Chunk]) -> list[list[Chunk]]:
+    """A block each, so that a tensor's start and end lie together. A large tensor makes several."""
+    stretches = []
+    for _, group in groupby(chunks, attrgetter("block")):
+        block = list(group)
+        length, spot = len(block), block[0].spot
+        if spot is block[-1].spot:
+            parts = math.ceil(spot.tensor.size_bytes / _STRETCH_OF_A_TENSOR_BYTES)
+            length = math.ceil(length / parts)
+        stretches += [block[start : start + length] for start in range(0, len(block), length)]
+    return stretches

@@ -101,9 +101,10 @@ def _with_ring(style: Style, plan: Plan, settings: LoadSettings, around: Surroun
         style = replace(style, pool_threads=threads)
         slots += _POOL_SPARE_SLOTS
         chunk_bytes = settings.chunk_bytes or _POOL_CHUNK_BYTES
-    # A chunk in flight takes a slot and, under mmap, its mapped pages too.
+    # Beside the slots, each reader may hold a chunk's mapped pages, or scratch for direct writes.
     room = (_WORKING_BYTES - _listed_bytes(plan, chunk_bytes)) // devices // chunk_bytes
-    room -= style.readers if mode is LoadMode.MMAP else 0
+    if mode is LoadMode.MMAP or (mode is LoadMode.DIO and style.direct):
+        room -= style.readers
     slots = max(2, style.readers, min(slots, room))
     return replace(
         style, chunk_bytes=chunk_bytes, slots=slots, submits=min(slots, _SUBMITS), blocking=False
