@@ -70,9 +70,9 @@ def test_curves_that_share_their_times_are_reduced_as_each_would_be_alone():
         np.testing.assert_equal(together.line.values, alone.values)
 
 
-def test_a_crest_runs_over_noise_but_follows_a_slope_a_step_and_a_spike():
+def test_a_crest_runs_over_noise_but_follows_a_slope_a_step_a_spike_and_a_dip():
     times_s = np.arange(10_000.0)
-    exact = [times_s, times_s > 5004, times_s < 5004, times_s == 5004]
+    exact = [times_s, times_s > 5004, times_s < 5004, times_s == 5004, times_s != 5004]
     noise, *others = envelopes([curve(times_s, v) for v in (times_s % 2, *exact)], 0, 9999, 100)
     assert noise.crest()[4:-4].min() == 1
     for each in others:

@@ -3,6 +3,7 @@ import itertools
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor
+from PySide6.QtWidgets import QApplication
 
 from loadscope._capture.records import Layout, TensorCard
 from loadscope._capture.run import Run
@@ -116,17 +117,20 @@ def test_a_name_that_its_column_cuts_is_whole_in_the_tooltip_and_stays_text(tab)
 def test_the_rows_in_view_are_painted_and_the_selected_one_stands_out(tab):
     tab.set_run(Run(full_load(tensors=800)))
     table = tab.table
+    table.doItemsLayout()
+    QApplication.processEvents()  # the scroll bar moves the columns
 
     def colours(row, column):
-        box = table.visualRect(tab.model.index(row, column)) & table.viewport().rect()
-        image = table.viewport().grab(box).toImage()
+        whole = table.viewport().grab().toImage()
+        image = whole.copy(table.visualRect(tab.model.index(row, column)) & whole.rect())
         pixels = itertools.product(range(image.width()), range(image.height()))
         return {image.pixelColor(x, y).name() for x, y in pixels}
 
     for selected in (400, 799):
         table.selectRow(selected)
         table.scrollTo(tab.model.index(selected, 0))
-        for row in (table.rowAt(0), selected):
+        first_whole = table.rowAt(table.rowHeight(0) - 1)
+        for row in (first_whole, selected):
             assert LIGHT.devices[0] in colours(row, Column.DESTINATION)
             for column in Column:
                 assert len(colours(row, column)) > 10, "the shades of its text"

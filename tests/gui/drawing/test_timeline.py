@@ -162,6 +162,13 @@ def test_markup_from_a_run_stays_text_in_a_tooltip():
     assert plain_tip("<img src=x>") == "<div>&lt;img src=x&gt;</div>"
 
 
+def test_a_remembered_width_is_that_of_its_own_font(qapp):
+    fonts = [font(11), font(12), font(11, bold=True), font(11, tabular=False)]
+    widths = [width_of("111 MiB", each) for each in fonts]
+    assert widths == [width_of.__wrapped__("111 MiB", each) for each in fonts]
+    assert len(set(widths)) == len(fonts)
+
+
 def test_a_highlight_is_drawn_and_brought_into_view(timeline):
     timeline.set_run(Run(full_load()))
     plain = colours_near(timeline, point(timeline, 2.2))

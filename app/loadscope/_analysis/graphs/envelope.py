@@ -11,13 +11,16 @@ from loadscope._analysis.graphs.curves import Curve, Floats
 @dataclass(frozen=True, slots=True)
 class Envelope:
     line: Curve
-    highs: Floats | None = None  # of each column, if the line has been reduced
+    bounds: tuple[Floats, Floats] | None = None  # each column's low and high, if it was reduced
 
     def crest(self) -> Floats:
-        """The line's values, without the dips of one column that make noise so slow to fill."""
-        if (highs := self.highs) is None:
+        """The line's values, passing over noise, which is slow to fill. A lone dip stays."""
+        if not self.bounds:
             return self.line.values
+        lows, highs = self.bounds
+        heights = highs - lows
         floors = np.fmin(highs[1:-1], np.fmin(highs[:-2], highs[2:]))
+        floors[heights[1:-1] > heights[:-2] + heights[2:]] = -np.inf
         crest = self.line.values.copy()
         np.maximum(crest[2:-2], floors.repeat(2), out=crest[2:-2])
         return crest
@@ -58,7 +61,7 @@ class _Columns:
         lows, highs = np.fmin.reduceat(values, self._firsts), np.fmax.reduceat(values, self._firsts)
         rising = values[self._firsts] <= values[self._lasts]
         kept = _paired(np.where(rising, lows, highs), np.where(rising, highs, lows))
-        return Envelope(Curve(self._times_s, kept), highs)
+        return Envelope(Curve(self._times_s, kept), (lows, highs))
 
 
 def _paired(firsts: Floats, seconds: Floats) -> Floats:

@@ -40,7 +40,7 @@ def graphs_of(series: RunSeries, view: Span, overlays: Sequence[Overlay] = ()) -
         stretch = stretch_of(other.run)
         shift_s = stretch_of(series.run).zero_s - stretch.zero_s
         its_view = view[0] - shift_s, view[1] - shift_s
-        lines = _rate(other, its_view), _resident(other), _in_vram(other)
+        lines = _rate(other, its_view), _resident(other), other.derived(_in_vram)
         if any(label in graph.by_label() for graph in graphs):
             label = f"{label} ({index + 1})"
         for row, (line, origin) in enumerate(lines):

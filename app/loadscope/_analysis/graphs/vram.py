@@ -25,8 +25,9 @@ def vram_graph(series: RunSeries, view: Span) -> Graph:
     if not devices:
         on_cpu = series.run.layout.buffers and not series.buffers(BufferKind.REMOTE)
         return Graph(_TITLE, Unit.BYTES, (), absent="This load uses no GPU." if on_cpu else None)
-    amounts = series.derived(_amounts)
-    traces = [each for name in devices for each in (*amounts[name], *_capacity(series, name, view))]
+    traces = []
+    for device, amounts in series.derived(_amounts).items():
+        traces += amounts + _capacity(series, device, view)
     note = None
     if shared := [device for device in devices if _shares_host_memory(series, device)]:
         # From outside, a software device's share of the resident set cannot be told apart.

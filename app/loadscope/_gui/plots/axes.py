@@ -15,6 +15,7 @@ from loadscope._gui.theme import LIGHT, Theme, font
 
 OVERHANG_PX = 6  # how far a label may reach beyond the end of the time axis
 
+_LEFT_OVERHANG_PX = 12
 _LEAST_VALUE_WIDTH = 62
 _VALUE_GAP = 6
 _TIME_HEIGHT = 19
@@ -75,7 +76,7 @@ class TimeAxis(_Axis):
 
     def boundingRect(self) -> QRectF:
         box: QRectF = self.rect()
-        return box.adjusted(-OVERHANG_PX, 0, OVERHANG_PX, 0)
+        return box.adjusted(-_LEFT_OVERHANG_PX, 0, OVERHANG_PX, 0)
 
     def wheelEvent(self, event: object) -> None:
         self._plot.wheelEvent(event, axis=0)
