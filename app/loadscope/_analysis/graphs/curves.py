@@ -81,8 +81,15 @@ def total(amounts: Sequence[Curve]) -> Curve:
     """The sum of amounts that start at zero and keep their last value."""
     if len(amounts) <= 1:
         return amounts[0] if amounts else curve()
-    times_s = np.unique(np.concatenate([amount.times_s for amount in amounts]))
+    own_times_s = [amount.times_s for amount in amounts]
+    times_s = np.unique(np.concatenate([*own_times_s, *map(_just_before_steps, own_times_s)]))
     return curve(times_s, sum(amount.held_at(times_s) for amount in amounts))
+
+
+def _just_before_steps(times_s: Floats) -> Floats:
+    """A step's two points share a time. Merged into one, they would make it a ramp."""
+    steps_s = times_s[1:][times_s[1:] == times_s[:-1]]
+    return np.nextafter(steps_s, -np.inf)
 
 
 class GrowingTable:
