@@ -42,7 +42,7 @@ class Style:
     copies_after_allocating: bool = False  # and no longer writes directly from then on
     allocating_holds_up_copies: bool = False
     from_disk: bool = False
-    in_stretches: bool = False  # each reader has a part of the file to itself
+    in_stretches: bool = False  # a reader takes many chunks in a row
     drops_pages: bool = False  # of the mapping, once they are copied
     commits_pages: bool = False  # of a destination in ordinary RAM, just before they are written
     temporary: Temporary = Temporary.NONE

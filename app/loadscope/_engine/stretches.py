@@ -15,7 +15,7 @@ _STRETCH_OF_A_TENSOR_BYTES = 192 * MIB  # long enough for the read-ahead to reac
 
 
 def stretches_of(chunks: Iterable[Chunk]) -> list[list[Chunk]]:
-    """A block each, so that a tensor's start and end lie together. A large tensor makes several."""
+    """A block each, so that a tensor's ends lie together. One that fills its block is parted."""
     stretches = []
     for _, group in groupby(chunks, attrgetter("block")):
         block = list(group)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loadscope._analysis.graphs.curves import GrowingTable, curve
+from loadscope._analysis.graphs.curves import GrowingTable, curve, total
 from loadscope._analysis.graphs.envelope import envelopes
 from loadscope._analysis.graphs.rates import rate, window_for
 from loadscope._analysis.graphs.scales import time_ticks
@@ -140,3 +140,18 @@ def test_times_out_of_order_are_straightened():
 def test_the_time_axis_counts_round_steps_from_the_start_of_the_load(length_s, labels):
     ticks = time_ticks((7.0, 7 + length_s * 0.99), zero_s=7.0, most_steps=4)
     assert [label for _, label in ticks] == labels
+
+
+@pytest.mark.parametrize("width_s", [1, 10, 50, 100, 150])
+def test_a_crest_keeps_a_lone_dip_wherever_it_falls(width_s):
+    times_s = np.arange(10_000.0)
+    dips = [(times_s < start_s) | (times_s >= start_s + width_s) for start_s in range(5000, 5100)]
+    reduced = envelopes([curve(times_s, dip) for dip in dips], 0, 9999, 100)
+    assert {each.crest().min() for each in reduced} == {0}
+
+
+def test_a_total_holds_until_each_of_its_steps():
+    freed_first = curve([0, 1, 10, 10], [0, 100, 100, 0])
+    freed_last = curve([0, 2, 11, 11], [0, 50, 50, 0])
+    both = total([freed_first, freed_last])
+    assert [both.at(t_s) for t_s in (2, 9.9, 10, 10.9, 11)] == pytest.approx([150, 150, 50, 50, 0])

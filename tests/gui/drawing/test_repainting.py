@@ -1,6 +1,9 @@
 """A live plot repaints only what changed, and must still show what a new plot would."""
 
 import math
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -47,11 +50,9 @@ def settle():
 
 
 def pixels(timeline):
-    """What is on the screen. Grabbing the widget would paint it anew."""
-    timeline.raise_()
+    """What has been painted. Grabbing the widget would paint it anew."""
     settle()
-    shown = timeline.screen().grabWindow(timeline.winId())
-    image = shown.toImage().convertToFormat(QImage.Format.Format_RGB32)
+    image = timeline.backingStore().paintDevice().convertToFormat(QImage.Format.Format_RGB32)
     return np.array(image.constBits(), np.int16)
 
 
@@ -159,3 +160,14 @@ def test_a_plot_that_was_hidden_catches_up(opened):
     live.show()
     settle()
     assert difference(live, opened(live.run.records)) == 0
+
+
+def test_parts_of_a_plot_also_join_up_at_a_fractional_scale():
+    """Qt reads its scale once, so this takes a process of its own."""
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", __file__, "-k", "odd_sample or leave_nothing_behind"],
+        capture_output=True,
+        env=os.environ | {"QT_SCALE_FACTOR": "1.25"},
+        timeout=100,
+    )
+    assert done.returncode == 0, done.stdout.decode(errors="replace")

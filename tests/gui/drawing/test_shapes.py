@@ -51,3 +51,10 @@ def test_a_lone_reading_gets_a_mark():
     xs, ys, _ = mark.points
     assert xs.tolist() == pytest.approx([399, 401])
     assert ys.tolist() == [FRAME.y(5)] * 2
+
+
+def test_a_fill_passes_over_the_noise_that_its_line_shows():
+    (noise,) = shapes(trace(2.0 + 6 * (np.arange(TIMES_S.size) % 2), Look.LAYER))
+    _, line_ys, fill_ys = noise.points[:, 10:-10]
+    assert set(line_ys) == {FRAME.y(2), FRAME.y(8)}
+    assert set(fill_ys) == {FRAME.y(8)}

@@ -9,7 +9,7 @@ from loadscope._capture.records import Layout, TensorCard
 from loadscope._capture.run import Run
 from loadscope._gui.tensors.tab import TensorsTab
 from loadscope._gui.tensors.table import Column
-from loadscope._gui.theme import LIGHT
+from loadscope._gui.theme import DARK, LIGHT
 from loadscope._plan.options import Loader
 from tests.support.drawn_runs import UPLOAD_S, full_load, small_run, until
 
@@ -135,3 +135,23 @@ def test_the_rows_in_view_are_painted_and_the_selected_one_stands_out(tab):
             for column in Column:
                 assert len(colours(row, column)) > 10, "the shades of its text"
                 assert (LIGHT.selection in colours(row, column)) is (row == selected)
+
+
+def test_a_cell_keeps_its_text_inside_aligned_and_in_the_themes_colour(tab):
+    tensor = TensorCard("long." * 100, "F32", (1,), 4, "Vulkan0", None)
+    tab.set_run(small_run(Layout(small_run().layout.buffers, (tensor,))))
+    tab.set_theme(DARK)
+    tab.table.selectRow(0)
+    QApplication.processEvents()
+    image = tab.table.viewport().grab().toImage()
+
+    def margins(column):
+        box = tab.table.visualRect(tab.model.index(0, column))
+        ground = QColor(DARK.selection).lightness()
+        pixels = itertools.product(range(box.left(), box.right()), range(box.top(), box.bottom()))
+        xs = [x for x, y in pixels if image.pixelColor(x, y).lightness() > ground + 60]
+        return min(xs) - box.left(), box.right() - max(xs)
+
+    assert min(margins(Column.NAME)) > 4
+    assert margins(Column.TYPE)[0] < margins(Column.TYPE)[1]
+    assert margins(Column.SIZE)[0] > margins(Column.SIZE)[1]

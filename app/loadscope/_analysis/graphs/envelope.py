@@ -18,9 +18,10 @@ class Envelope:
         if not self.bounds:
             return self.line.values
         lows, highs = self.bounds
-        heights = highs - lows
         floors = np.fmin(highs[1:-1], np.fmin(highs[:-2], highs[2:]))
-        floors[heights[1:-1] > heights[:-2] + heights[2:]] = -np.inf
+        # A dip may straddle two columns, so it is noise only if those beyond are as ragged.
+        heights = np.concatenate(((0,), highs - lows, (0,)))
+        floors[~(heights[2:-2] <= heights[:-4] + heights[4:])] = -np.inf
         crest = self.line.values.copy()
         np.maximum(crest[2:-2], floors.repeat(2), out=crest[2:-2])
         return crest

@@ -125,7 +125,7 @@ class RunSeries:
         return Curve(times_s, own.values) if times_s.size == own.values.size else own
 
     def landed(self, buffers: list[BufferCard]) -> Curve:
-        """From the first byte to the latest."""
+        """From the first byte to the latest: without a table's first row, the start of the run."""
         counts = (table.column() for table in self._landed_tables(buffers))
         return total([Curve(count.times_s[1:], count.values[1:]) for count in counts])
 

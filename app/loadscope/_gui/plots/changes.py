@@ -25,8 +25,9 @@ def _parting_x(old: Shape, new: Shape) -> float:
         return math.inf if old.points.shape == new.points.shape else float(new.points[0, count - 1])
     if first == 0:
         return -math.inf
-    (shared_x, old_x), *old_ys = old.points[:, first - 1 : first + 1].tolist()
-    (_, new_x), *new_ys = new.points[:, first - 1 : first + 1].tolist()
+    (shared_x, old_x), old_line, old_fill = old.points[:, first - 1 : first + 1].tolist()
+    (_, new_x), new_line, new_fill = new.points[:, first - 1 : first + 1].tolist()
     # A level line may only have changed its length.
-    level = all(abs(end - start) < _LEVEL_PX for start, end in (*old_ys, *new_ys))
+    edges = old_line, old_fill, new_line, new_fill
+    level = all(abs(end_y - start_y) < _LEVEL_PX for start_y, end_y in edges)
     return float(min(old_x, new_x) if level else shared_x)

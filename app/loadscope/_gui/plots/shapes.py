@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor, QPen
 
@@ -21,6 +22,7 @@ _MOST_WIDE_POINTS = 700
 _MOST_WIDE_TRAVEL = 25  # up and down, in heights of the plot
 _MOST_DASHED_SEGMENTS = 12
 _COLUMN_PX = 2
+_LEVELS_PER_PX = 3  # a line that wavers by less looks level
 _STEP_RATIO = 4  # a step is this many times as high as the segments beside it
 _TINTED = (Look.AREA, Look.SHADED)
 _FILLED = (Look.LAYER, *_TINTED)
@@ -79,18 +81,28 @@ def _stretches(frame: Frame, traces: list[Trace]) -> Iterator[tuple[Trace, Float
     shown = list(envelopes([trace.outline for trace in traces], *frame.view, column_count))
     pairs = list(zip(traces, shown, strict=True))
     ys = frame.ys(_joined(_inked(trace, each.line.values) for trace, each in pairs))
-    rows = np.rint(ys * 3)
-    steps = rows[1:] != rows[:-1]
-    kept = 1 + np.flatnonzero(steps[1:] | steps[:-1])
+    kept = _outside_level_runs(ys)
     times_s = _joined(each.line.times_s for each in shown)
     crests = _joined(e.crest() if t.look in _FILLED else e.line.values for t, e in pairs)
     points = np.array((frame.xs(times_s[kept]), ys[kept], frame.ys(crests[kept])))
     _stand_steps_upright(points[0], points[1])
-    known = np.concatenate(((False,), ~np.isnan(points[1]), (False,)))
-    firsts, ends = np.flatnonzero(known[1:] != known[:-1]).reshape(-1, 2).T
-    owners = np.cumsum([1 + each.line.values.size for each in shown]).searchsorted(kept[firsts])
+    firsts, ends = _between_gaps(points[1])
+    trace_ends = np.cumsum([_GAP.size + each.line.values.size for each in shown])
+    owners = trace_ends.searchsorted(kept[firsts])
     for owner, first, end in zip(owners.tolist(), firsts.tolist(), ends.tolist(), strict=True):
         yield traces[owner], _never_a_dot(points[:, first:end])
+
+
+def _outside_level_runs(ys: Floats) -> NDArray[np.intp]:
+    levels = np.rint(ys * _LEVELS_PER_PX)
+    steps = levels[1:] != levels[:-1]
+    return 1 + np.flatnonzero(steps[1:] | steps[:-1])
+
+
+def _between_gaps(ys: Floats) -> NDArray[np.intp]:
+    """Two rows: where each run of known points begins, and where it ends."""
+    known = np.concatenate(((False,), ~np.isnan(ys), (False,)))
+    return np.flatnonzero(known[1:] != known[:-1]).reshape(-1, 2).T
 
 
 def _joined(parts: Iterable[Floats]) -> Floats:
