@@ -14,6 +14,7 @@ from pathlib import Path
 from loadscope._base.units import GB, MIB
 from loadscope._session.devices import list_devices
 from tests.benchmarks.contenders import Llama, Ours, build_timer
+from tests.benchmarks.tables import print_row, spread
 from tests.support import llama
 from tests.support.models import write_llama
 
@@ -138,19 +139,6 @@ def read_through(path):
     with path.open("rb", buffering=0) as file:
         while file.read(16 * MIB):
             pass
-
-
-def spread(values, unit, digits):
-    if None in values:
-        return "-"
-    figures = statistics.median(values), min(values), max(values)
-    return "{} ({}-{})".format(*(f"{figure / unit:,.{digits}f}" for figure in figures))
-
-
-def print_row(*cells, heading=False):
-    print(f"| {' | '.join(cells)} |", flush=True)
-    if heading:
-        print("|---" * len(cells) + "|")
 
 
 def share_of_drive(run):

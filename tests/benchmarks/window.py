@@ -2,24 +2,26 @@
 
     python -m tests.benchmarks.window [--samples-per-s N] [--scale 2]
 
-Times are the CPU's, so that other work on the machine does not count.
+Each repeat is a fresh process. Times are the CPU's, so waiting for a core does not count.
 """
 
 import argparse
 import os
 import statistics
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import psutil
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtWidgets import QApplication
 
-from loadscope._base.units import format_bytes
+from loadscope._base.units import MIB
 from loadscope._capture.run import Run
 from loadscope._gui.plots.timeline import Timeline
 from loadscope._gui.tensors.tab import TensorsTab
 from loadscope._gui.tensors.table import Column
 from loadscope._gui.theme import LIGHT, apply_theme
+from tests.benchmarks.tables import print_row, spread
 from tests.support.drawn_runs import full_load
 
 FRAMES = 60
@@ -30,38 +32,51 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples-per-s", type=float, default=5, help="what thinning leaves")
     parser.add_argument("--scale", default="1", help="2 for a screen at 200%%")
+    parser.add_argument("--repeat", type=int, default=5)
     arguments = parser.parse_args()
     os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
     os.environ["QT_SCALE_FACTOR"] = arguments.scale
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        repeats = pool.map(measure, [arguments.samples_per_s] * arguments.repeat)
+        times_ms, memory_bytes = zip(*repeats, strict=True)
+    print_row("Step", "Usual frame, CPU ms", "Slowest frame, CPU ms", heading=True)
+    for name in times_ms[0]:
+        usual_ms = statistics.median(statistics.median(each[name]) for each in times_ms)
+        print_row(name, f"{usual_ms:.0f}", spread([max(each[name]) for each in times_ms], 1, 0))
+    for name in memory_bytes[0]:
+        print(f"\nMemory {name}: {spread([each[name] for each in memory_bytes], MIB, 1)} MiB")
+
+
+def measure(samples_per_s):
     apply_theme(QApplication([]), LIGHT)
-    records = full_load(3600, devices=4, tensors=10_000, samples_per_s=arguments.samples_per_s)
-    print(f"{len(records):,} records; CPU milliseconds, median and slowest")
-    time_graphs(records)
-    time_table(records)
+    records = full_load(3600, devices=4, tensors=10_000, samples_per_s=samples_per_s)
+    times_ms, memory_bytes = time_graphs(records)
+    return times_ms | time_table(records), memory_bytes
 
 
 def time_graphs(records):
     run, grow = growing(records)
     timeline = shown(Timeline(), 1200, 600)
+    chart, times_ms, memory_bytes = timeline.chart, {}, {}
     timeline.set_run(Run(records[:100]))
     QApplication.processEvents()
     before_bytes = resident_bytes()
-    report("open the run", lambda _: timeline.set_run(run), frames=1)
-    opened_bytes = resident_bytes()
-    report("live frame: read, compute, paint", lambda _: (grow(), timeline.refresh()))
-    report("move the crosshair", lambda n: timeline.chart.pointed.emit(QPointF(200 + n, 100)))
-    timeline.chart.pointed.emit(None)
-    report("pan, zoomed to a minute", lambda n: timeline.chart.view_moved.emit((n, n + 60)))
-    print(f"memory to open it: {format_bytes(opened_bytes - before_bytes)}")
+    times_ms["open the run"] = timed(lambda _: timeline.set_run(run), frames=1)
+    memory_bytes["to open the run"] = resident_bytes() - before_bytes
+    times_ms["live frame: read, compute, paint"] = timed(lambda _: (grow(), timeline.refresh()))
+    times_ms["move the crosshair"] = timed(lambda n: chart.pointed.emit(QPointF(200 + n, 100)))
+    chart.pointed.emit(None)
+    times_ms["pan, zoomed to a minute"] = timed(lambda n: chart.view_moved.emit((n, n + 60)))
     timeline.reset_zoom()
-    settled_bytes = resident_bytes()
-    report("300 more frames, painted whole", lambda _: paint_whole(timeline), frames=300)
-    print(f"memory gained over them: {format_bytes(resident_bytes() - settled_bytes)}")
-    report("zoom, with most of the run in view", lambda n: zoom(timeline, 3600 - 30 * n))
-    report("zoom, from ten minutes to one", lambda n: zoom(timeline, 600 - 9 * n))
+    before_bytes = resident_bytes()
+    times_ms["300 frames, painted whole"] = timed(lambda _: paint_whole(timeline), frames=300)
+    memory_bytes["gained over 300 frames"] = resident_bytes() - before_bytes
+    times_ms["zoom, with most of the run in view"] = timed(lambda n: zoom(timeline, 3600 - 30 * n))
+    times_ms["zoom, from ten minutes to one"] = timed(lambda n: zoom(timeline, 600 - 9 * n))
     timeline.reset_zoom()
-    report("resize", lambda n: timeline.resize(1199 - n, 599 - n))
+    times_ms["resize"] = timed(lambda n: timeline.resize(1199 - n, 599 - n))
     timeline.close()
+    return times_ms, memory_bytes
 
 
 def zoom(timeline, length_s):
@@ -78,13 +93,14 @@ def paint_whole(timeline):
 def time_table(records):
     run, grow = growing(records)
     tab = shown(TensorsTab(), 1200, 300)
-    report("table: open", lambda _: tab.set_run(run), frames=1)
-    orders = list(Qt.SortOrder)
-    report("table: sort", lambda n: tab.table.sortByColumn(Column(n % 8), orders[n // 8 % 2]))
-    tab.table.sortByColumn(Column.RATE, orders[0])
-    report("table: live frame, sorted by rate", lambda _: (grow(), tab.refresh()))
-    report("table: scroll", lambda n: tab.table.verticalScrollBar().setValue(n * 100))
-    report("table: filter", lambda n: tab.filter.setText(f"blk.{n}"))
+    table, orders = tab.table, list(Qt.SortOrder)
+    times_ms = {"open": timed(lambda _: tab.set_run(run), frames=1)}
+    times_ms["sort"] = timed(lambda n: table.sortByColumn(Column(n % 8), orders[n // 8 % 2]))
+    table.sortByColumn(Column.RATE, orders[0])
+    times_ms["live frame, sorted by rate"] = timed(lambda _: (grow(), tab.refresh()))
+    times_ms["scroll"] = timed(lambda n: table.verticalScrollBar().setValue(n * 100))
+    times_ms["filter"] = timed(lambda n: tab.filter.setText(f"blk.{n}"))
+    return {f"table: {name}": each for name, each in times_ms.items()}
 
 
 def growing(records):
@@ -100,7 +116,7 @@ def shown(widget, width, height):
     return widget
 
 
-def report(name, step, frames=FRAMES):
+def timed(step, frames=FRAMES):
     times_ms = []
     for frame in range(frames):
         start_s = time.process_time()
@@ -108,7 +124,7 @@ def report(name, step, frames=FRAMES):
         for _ in range(3):  # the scene posts its update, and then the view posts its paint
             QApplication.processEvents()
         times_ms.append((time.process_time() - start_s) * 1000)
-    print(f"{name:36} {statistics.median(times_ms):7.1f} {max(times_ms):7.1f}")
+    return times_ms
 
 
 def resident_bytes():
