@@ -89,7 +89,8 @@ def total(amounts: Sequence[Curve]) -> Curve:
 def _just_before_steps(times_s: Floats) -> Floats:
     """A step's two points share a time. Merged into one, they would make it a ramp."""
     steps_s = times_s[1:][times_s[1:] == times_s[:-1]]
-    return np.nextafter(steps_s, -np.inf)
+    before_s: Floats = np.nextafter(steps_s, -np.inf)
+    return before_s
 
 
 class GrowingTable:
