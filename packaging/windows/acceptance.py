@@ -29,19 +29,31 @@ _SUITES = ("tests/engine", "tests/probes", "tests/watch")
 def main() -> None:
     parser = argparse.ArgumentParser(prog="packaging/windows/test", description=__doc__)
     parser.add_argument("--no-build", action="store_true", help="test the last build")
-    parser.add_argument("--no-suites", action="store_true", help=f"skip {', '.join(_SUITES)}")
+    parts = parser.add_mutually_exclusive_group()
+    parts.add_argument("--no-suites", action="store_true", help=f"skip {', '.join(_SUITES)}")
+    parts.add_argument("--only-suites", action="store_true", help="which need no build")
     arguments = parser.parse_args()
-    if not arguments.no_build:
-        assemble.build(quick=False)
+    if not arguments.only_suites:
+        if not arguments.no_build:
+            assemble.build(quick=False)
+        _test_the_packages()
+    if not arguments.no_suites:
+        _run_the_suites()
+
+
+def _test_the_packages() -> None:
     check_download(release.INSTALLER)
     check_download(release.PORTABLE_ZIP)
     with fresh_wine() as wine:
         _live_with_the_installer(wine)
         _use_the_portable_zip(wine)
-        if not arguments.no_suites:
-            options = ["-q", "-rfE", "--numprocesses=2", "--dist=loadfile"]
-            passed = run_pytest(wine, [*options, *_SUITES], limit_s=900) == 0
-            expect(passed, f"{', '.join(_SUITES)} pass under the bundled Python")
+
+
+def _run_the_suites() -> None:
+    options = ["-q", "-rfE", "--numprocesses=2", "--dist=loadfile"]
+    with fresh_wine() as wine:
+        passed = run_pytest(wine, [*options, *_SUITES], limit_s=900) == 0
+    expect(passed, f"{', '.join(_SUITES)} pass under the bundled Python")
 
 
 def _live_with_the_installer(wine: Wine) -> None:
