@@ -51,6 +51,7 @@ def _test_the_packages() -> None:
 
 def _run_the_suites() -> None:
     options = ["-q", "-rfE", "--numprocesses=2", "--dist=loadfile"]
+    options += ["-k", "not 20_000_chunks"]  # slow under Wine, and the same code on any system
     with fresh_wine() as wine:
         passed = run_pytest(wine, [*options, *_SUITES], limit_s=900) == 0
     expect(passed, f"{', '.join(_SUITES)} pass under the bundled Python")
