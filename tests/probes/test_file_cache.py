@@ -45,7 +45,8 @@ def test_shards_weigh_by_their_size(write):
 def test_a_huge_file_is_sampled_evenly(write):
     path = write("model", 128 * MIB, 128 * MIB)
     os.truncate(path, 16 * GIB)
-    assert measure_cache([path]).cached_share == 128 * MIB / (16 * GIB)
+    # The kernel may drop a few pages of so large a file before it is measured.
+    assert measure_cache([path]).cached_share == pytest.approx(128 * MIB / (16 * GIB), rel=0.2)
 
 
 @linux_only
