@@ -5,7 +5,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bundling import binaries, python, release
+from bundling import python, release
 from bundling.cache import emptied
 from bundling.licences import write_licences
 from toolbox import system
@@ -24,7 +24,7 @@ def main() -> None:
 
 
 def build(*, quick: bool) -> None:
-    system.provide([*binaries.NEEDS, *launchers.NEEDS, *installer.NEEDS])
+    system.provide([*launchers.NEEDS, *installer.NEEDS])
     bundle = _assemble(emptied(WORK))
     release.DIST.mkdir(exist_ok=True)
     say("Compressing")

@@ -7,6 +7,7 @@ from pathlib import Path
 from bundling import binaries, python
 from bundling.cache import conda_packages
 from bundling.release import BUILD
+from toolbox import system
 
 HERE = Path(__file__).parent
 WORK = BUILD / "windows"
@@ -23,6 +24,7 @@ def windows_packages() -> Path:
 
 
 def write_runtime(runtime: Path, requirements: Sequence[str | Path]) -> None:
+    system.provide(binaries.NEEDS)
     prefix = windows_packages()
     runtime.mkdir(exist_ok=True)
     roots = [prefix / f"{STEM}.dll", prefix / "python3.dll", prefix / "vcruntime140_1.dll"]

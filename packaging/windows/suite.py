@@ -5,9 +5,8 @@ import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 
-from bundling import binaries, python
+from bundling import python
 from bundling.cache import cached, listed_in
-from toolbox import system
 from toolbox.commands import ROOT, say
 from windows.runtime import HERE, windows_packages, write_import_path, write_runtime
 from windows.wine import CHECKOUT, Wine, in_checkout
@@ -28,7 +27,6 @@ def _test_runtime() -> Path:
 
     def write(runtime: Path) -> None:
         say("Assembling a Windows Python for the tests")
-        system.provide(binaries.NEEDS)
         write_runtime(runtime, requirements)
         write_import_path(runtime, str(CHECKOUT / "app"), str(CHECKOUT), "import site")
         shutil.copyfile(windows_packages() / "python.exe", runtime / "python.exe")
