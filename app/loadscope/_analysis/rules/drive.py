@@ -1,12 +1,14 @@
 """Diagnoses about reading the file."""
 
+from itertools import pairwise
+
 from loadscope._analysis.facts import Cache, Facts
 from loadscope._analysis.rules.advice import mode_flag, percent, timed_advice
 from loadscope._analysis.rules.finding import Severity, Verdict
 from loadscope._base.units import MIB, format_bytes, format_rate, format_seconds
 from loadscope._capture.records import FailureKind, Phase, TimeSplit, Topic
 from loadscope._capture.watching import Program
-from loadscope._plan.options import LoadMode
+from loadscope._plan.options import Loader, LoadMode
 
 AT_CEILING_SHARE = 0.8
 SLOW_MAPPING_SHARE = 0.5
@@ -134,9 +136,19 @@ def waiting_for_drive(facts: Facts) -> Verdict | None:
 def _reading_s(facts: Facts) -> float:
     """The time in which the file is read, as opposed to opening devices and allocating."""
     if split := facts.run.latest(TimeSplit):
-        return split.disk_wait_s + split.copy_s + split.gpu_wait_s
+        reading_s = split.disk_wait_s + split.copy_s + split.gpu_wait_s
+        reads_meanwhile = facts.loader is Loader.TUNED
+        return max(reading_s, _drive_at_work_s(facts)) if reads_meanwhile else reading_s
     mapping_s = facts.start_of(Phase.ALLOCATE)  # a watched program prefetches in this phase
     return facts.end_s - mapping_s if mapping_s else facts.seconds or 0.0
+
+
+def _drive_at_work_s(facts: Facts) -> float:
+    """From the last sample before its first byte to the first sample after its last."""
+    counts = [(sample.t_s, sample.host.disk_read_bytes) for sample in facts.load_samples]
+    known = [(t_s, count) for t_s, count in counts if count is not None]
+    steps = [(a_s, b_s) for (a_s, before), (b_s, after) in pairwise(known) if after > before]
+    return min(steps[-1][1] - steps[0][0], facts.seconds or 0.0) if steps else 0.0
 
 
 def _mostly_read(facts: Facts) -> bool:
