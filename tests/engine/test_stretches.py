@@ -1,20 +1,20 @@
 import shutil
 import sys
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from loadscope._base.units import KIB, MIB
-from loadscope._capture.records import DeviceRoute, FailureKind, Note, Outcome
+from loadscope._capture.records import DeviceRoute, FailureKind, Landed, Note, Outcome, Status
 from loadscope._engine.chunks import arrange, cut
 from loadscope._engine.schedule import Order, Style
-from loadscope._engine.stretches import stretches_of
+from loadscope._engine.stretches import Stretches, stretches_of
 from loadscope._plan.options import LoadMode
 from loadscope._probes.drive import describe_drive
 from tests.support.buffers import buffer_of
-from tests.support.loads import devices_with_blocks_of, load, load_verified
+from tests.support.loads import devices, devices_with_blocks_of, load, load_verified
 from tests.support.models import write_llama
 
 
@@ -41,6 +41,33 @@ def test_a_large_tensor_is_not_left_to_one_reader():
         44,
         51,
     ]
+
+
+@given(
+    sizes_mib=st.lists(st.integers(1, 600), min_size=1, max_size=6),
+    turns=st.lists(st.integers(0, 3), max_size=300),
+)
+def test_each_chunk_goes_to_one_reader_whatever_their_pace(sizes_mib, turns):
+    chunks = chunks_of(sizes_mib)
+    stretches = Stretches(chunks)
+    readers = [stretches.take_turn()[1] for _ in range(4)]
+    read = [chunk for turn in turns for chunk in islice(readers[turn], 1)]
+    assert sorted(chain(read, *readers), key=lambda chunk: chunk.offset_bytes) == chunks
+
+
+def test_a_reader_with_nothing_left_takes_the_later_half_of_the_longest_stretch():
+    chunks = chunks_of([128])
+    stretches = Stretches(chunks)
+    first_stretch, first_reader = stretches.take_turn()
+    assert first_stretch == chunks
+    assert stretches.take_turn()[0] == chunks[len(chunks) - len(chunks) // 2 :]
+    assert next(first_reader) is chunks[0]
+
+
+def test_a_few_chunks_are_left_to_their_reader():
+    stretches = Stretches(chunks_of([16]))
+    stretches.take_turn()
+    assert list(stretches.take_turn()[1]) == []
 
 
 @pytest.fixture
@@ -86,6 +113,32 @@ def test_each_reader_goes_through_a_file_of_its_own(tmp_path, model, cold):
         ends_bytes[descriptor] = offset_bytes + size_bytes
     assert len(threads) >= 3
     assert in_sequence > len(reads) * 0.9
+
+
+def test_the_drive_is_read_while_the_device_opens(tmp_path, model, cold):
+    path, log_file = shutil.copy(model, tmp_path / "cold.gguf"), tmp_path / "reads"
+    slow_to_open = {"call": "vkCreateDevice", "delay_s": 1}
+    run = load(path, faults={"log_reads": {"log_file": log_file}, "delay": slow_to_open}, **cold)
+    offsets_bytes = [line.split()[2] for line in log_file.read_text().splitlines()]
+    assert len(set(offsets_bytes)) < len(offsets_bytes)  # once for the cache, once for the device
+    assert run.latest(Outcome).bytes_loaded == sum(each.size_bytes for each in run.layout.tensors)
+
+
+def test_cancel_stops_them_part_way(tmp_path, model, cold):
+    run = load(
+        shutil.copy(model, tmp_path / "cold.gguf"),
+        faults={"slow_reads": {"delay_s": 0.05}},
+        cancel_when=lambda record: isinstance(record, Landed),
+        **cold | {"chunk_bytes": 4 * KIB},
+    )
+    outcome = run.latest(Outcome)
+    assert (outcome.status, outcome.failure) == (Status.CANCELLED, None)
+    assert 0 < outcome.bytes_loaded < sum(tensor.size_bytes for tensor in run.layout.tensors)
+
+
+def test_two_devices_are_filled_in_stretches(tmp_path, model, cold, two_devices):
+    run = load_verified(shutil.copy(model, tmp_path / "cold.gguf"), **cold | {"on": devices()})
+    assert {route.device for route in run.all(DeviceRoute)} == {"Vulkan0", "Vulkan1"}
 
 
 def test_readers_keep_to_the_open_file_when_its_name_is_gone(tmp_path, model, cold):

@@ -20,7 +20,7 @@ from loadscope._engine.reader import Reader
 from loadscope._engine.ring import Ring
 from loadscope._engine.schedule import Style
 from loadscope._engine.source import Source
-from loadscope._engine.stretches import stretches_of
+from loadscope._engine.stretches import Stretches
 from loadscope._engine.vk.api import VulkanError
 from loadscope._plan.plan import Buffer, BufferKind
 
@@ -43,6 +43,8 @@ class Lane:
         self.readers: list[Worker] = []
         self._driver_is_free = threading.Event()
         self._route_is_chosen = threading.Event()
+        if not self.device_name:
+            self._route_is_chosen.set()
         self._writes_directly = True
         self._route_lock = threading.Lock()
         self._path: UploadPath | None = None
@@ -85,20 +87,20 @@ class Lane:
     def _adopt(self, style: Style) -> None:
         self.style = style
         self.chunks = cut(self.arrangement.spots, style.chunk_bytes, coalesce=style.coalesce)
-        stretches = stretches_of(self.chunks) if style.in_stretches else []
-        self._reader_count = min(style.readers, len(stretches or self.chunks))
-        # The readers share one of these; the GIL makes `next` atomic.
-        self._queue, self._stretches = iter(self.chunks), iter(stretches)
+        self._queue = iter(self.chunks)  # the readers share it; the GIL makes `next` atomic
+        self._stretches = Stretches(self.chunks if style.in_stretches else ())
+        self._reader_count = min(style.readers, self._stretches.count or len(self.chunks))
 
     def _read(self, source: Source, starts_upload: bool, worker: Worker) -> None:
         context, destination = worker.context, self.destination
-        destination.block(self.chunks[0].block, worker)
-        if self.device_name:
-            worker.wait_for(self._route_is_chosen)
-        chunks = self._queue
+        own_chunks = None
         if self.style.in_stretches:
-            chunks = chain.from_iterable(self._stretches)
             source = source.with_own_read_ahead(self._reader_resources)
+            first_stretch, own_chunks = self._stretches.take_turn()
+            self._fetch_while_waiting(first_stretch, source, worker)
+        destination.block(self.chunks[0].block, worker)
+        worker.wait_for(self._route_is_chosen)
+        chunks = own_chunks or self._queue
         scratch = self._reader_resources.enter_context(Scratch(context))
         reader = Reader(source, destination, self.style, scratch, worker, self._ledger)
         if starts_upload:
@@ -124,6 +126,18 @@ class Lane:
             else:
                 reader.keep_mapped(chunk)
         self._handover.post(None)
+
+    def _fetch_while_waiting(self, chunks: list[Chunk], source: Source, worker: Worker) -> None:
+        """Into the file cache, or the drive would idle until they have somewhere to go."""
+        with Scratch(worker.context) as scratch:
+            for chunk in chunks:
+                if self._route_is_chosen.is_set() and chunk.block < len(self.destination.blocks):
+                    return
+                worker.context.check()
+                worker.tensor = chunk.tensor_name
+                worker.begin(Activity.READING)
+                address = scratch.reserve(max(chunk.size_bytes, self.style.chunk_bytes or 0))
+                source.read(chunk.shard, chunk.offset_bytes, chunk.size_bytes, address)
 
     def _dispatch(self, worker: Worker) -> None:
         self._choose_route(worker)
