@@ -14,6 +14,7 @@ from pathlib import Path
 from loadscope._base.units import GB, MIB
 from loadscope._session.devices import list_devices
 from tests.benchmarks.contenders import Llama, Ours, build_timer
+from tests.benchmarks.copy_ceiling import copy_ceiling
 from tests.benchmarks.tables import print_row, spread
 from tests.support import llama
 from tests.support.models import write_llama
@@ -74,17 +75,19 @@ class Benchmark:
         print(f"\nDrive ceiling: {spread(drive, GB, 2)} GB/s")
 
     def link(self):
-        """The data phase at its fastest, each run against the ceiling measured right after it."""
+        """The data phase at its fastest, each run against the ceilings measured right after it."""
         read_through(self.model)
         staged = Ours(mode="none", vidmem=False, flags=("--ceilings",))
-        runs = self.interleave([staged], lambda each: each.load(self.model))[staged]
+        rounds = [(staged.load(self.model), copy_ceiling(self.model)) for _ in range(self.repeat)]
+        runs, copy_rates = zip(*rounds, strict=True)
         headings = "Data phase GB/s", "Link ceiling GB/s", "Share %", "Readers at work %"
-        print_row(*headings, heading=True)
+        print_row(*headings, "CPU's copy ceiling GB/s", heading=True)
         print_row(
             spread([run.data_bytes_per_s for run in runs], GB, 1),
             spread([run.ceilings["link"] for run in runs], GB, 1),
             spread([run.data_bytes_per_s / run.ceilings["link"] for run in runs], 0.01, 0),
             spread([run.copying_share for run in runs], 0.01, 0),
+            spread(copy_rates, GB, 1),
         )
 
     def monitor(self):
