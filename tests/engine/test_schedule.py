@@ -82,6 +82,16 @@ def test_plain_reads_from_a_drive_go_in_stretches_unless_it_dislikes_seeking(
     assert schedule(model, **options).styles["Vulkan0"].in_stretches is in_stretches
 
 
+@pytest.mark.parametrize(("ram_in_models", "has_one"), [(None, False), (1, False), (3, True)])
+def test_a_head_start_is_short_and_needs_room_in_the_file_cache(model, ram_in_models, has_one):
+    size_bytes = model.stat().st_size
+    available_bytes = ram_in_models and ram_in_models * size_bytes
+    cold = schedule(model, mode=LoadMode.NONE, cached=False, available_bytes=available_bytes)
+    head_start_bytes = sum(style.head_start_bytes for style in cold.styles.values())
+    assert bool(head_start_bytes) is has_one
+    assert head_start_bytes <= size_bytes / 16
+
+
 def footprint(model):
     """What the default load holds for its lists and chunks in flight, and its number of blocks."""
     job = pickle.dumps(make_plan(model, [H100], Placement()))

@@ -10,7 +10,7 @@ from loadscope._base.units import KIB, MIB
 from loadscope._capture.records import DeviceRoute, FailureKind, Landed, Note, Outcome, Status
 from loadscope._engine.chunks import arrange, cut
 from loadscope._engine.schedule import Order, Style
-from loadscope._engine.stretches import Stretches, stretches_of
+from loadscope._engine.stretches import PIECE_BYTES, Stretches, first_pieces, stretches_of
 from loadscope._plan.options import LoadMode
 from loadscope._probes.drive import describe_drive
 from tests.support.buffers import buffer_of
@@ -68,6 +68,13 @@ def test_a_few_chunks_are_left_to_their_reader():
     stretches = Stretches(chunks_of([16]))
     stretches.take_turn()
     assert list(stretches.take_turn()[1]) == []
+
+
+@given(sizes_mib=st.lists(st.integers(1, 20), max_size=4), limit_bytes=st.integers(0, 50 * MIB))
+def test_a_head_start_keeps_to_its_limit_and_its_buffer(sizes_mib, limit_bytes):
+    sizes_bytes = [size for _, _, size in first_pieces(chunks_of(sizes_mib), limit_bytes)]
+    assert min(limit_bytes - PIECE_BYTES, sum(sizes_mib) * MIB) <= sum(sizes_bytes) <= limit_bytes
+    assert max(sizes_bytes, default=0) <= PIECE_BYTES
 
 
 @pytest.fixture

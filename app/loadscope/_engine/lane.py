@@ -20,7 +20,7 @@ from loadscope._engine.reader import Reader
 from loadscope._engine.ring import Ring
 from loadscope._engine.schedule import Style
 from loadscope._engine.source import Source
-from loadscope._engine.stretches import Stretches
+from loadscope._engine.stretches import PIECE_BYTES, Stretches, first_pieces
 from loadscope._engine.vk.api import VulkanError
 from loadscope._plan.plan import Buffer, BufferKind
 
@@ -97,7 +97,7 @@ class Lane:
         if self.style.in_stretches:
             source = source.with_own_read_ahead(self._reader_resources)
             first_stretch, own_chunks = self._stretches.take_turn()
-            self._fetch_while_waiting(first_stretch, source, worker)
+            self._take_head_start(first_stretch, source, worker)
         destination.block(self.chunks[0].block, worker)
         worker.wait_for(self._route_is_chosen)
         chunks = own_chunks or self._queue
@@ -127,20 +127,22 @@ class Lane:
                 reader.keep_mapped(chunk)
         self._handover.post(None)
 
-    def _fetch_while_waiting(self, chunks: list[Chunk], source: Source, worker: Worker) -> None:
-        """Into the file cache, or the drive would idle until they have somewhere to go."""
+    def _take_head_start(self, stretch: list[Chunk], source: Source, worker: Worker) -> None:
+        """Into the file cache, or the drive would idle until the bytes have somewhere to go."""
+        share_bytes = self.style.head_start_bytes // self._reader_count
         with Scratch(worker.context) as scratch:
-            for chunk in chunks:
+            for chunk, offset_bytes, size_bytes in first_pieces(stretch, share_bytes):
                 if self._route_is_chosen.is_set() and chunk.block < len(self.destination.blocks):
                     return
                 worker.context.check()
                 worker.tensor = chunk.tensor_name
                 worker.begin(Activity.READING)
-                address = scratch.reserve(max(chunk.size_bytes, self.style.chunk_bytes or 0))
-                source.read(chunk.shard, chunk.offset_bytes, chunk.size_bytes, address)
+                source.read(chunk.shard, offset_bytes, size_bytes, scratch.reserve(PIECE_BYTES))
 
     def _dispatch(self, worker: Worker) -> None:
         self._choose_route(worker)
+        if self.style.head_start_bytes:  # the readers may all be in a read still
+            worker.context.enter(Phase.UPLOAD)
         self._ring.dispatch(self._handover, self.style, worker)
 
     def _dispatch_pool(self, source: Source, worker: Worker) -> None:

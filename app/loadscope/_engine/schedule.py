@@ -43,6 +43,7 @@ class Style:
     allocating_holds_up_copies: bool = False
     from_disk: bool = False
     in_stretches: bool = False  # a reader takes many chunks in a row
+    head_start_bytes: int = 0  # that the readers may fetch before they have a destination
     drops_pages: bool = False  # of the mapping, once they are copied
     commits_pages: bool = False  # of a destination in ordinary RAM, just before they are written
     temporary: Temporary = Temporary.NONE
@@ -65,3 +66,4 @@ class Surroundings:
     cached: bool | None  # None: the system cannot say
     variables: Mapping[str, str]
     has_read_pool: bool
+    available_bytes: int | None = None  # of RAM

@@ -42,7 +42,7 @@ from loadscope._probes.eviction import prepare_cache
 from loadscope._probes.machine import describe_machine
 from loadscope._probes.monitor import Monitor
 from loadscope._probes.process import read_own_memory
-from loadscope._probes.system import usable_cores
+from loadscope._probes.system import available_ram_bytes, usable_cores
 
 BASELINE_S = 0.3
 HOLD_S = 0.3
@@ -88,6 +88,7 @@ class _Script:
             self._prepare_cache(),
             os.environ,
             aio.is_available(),
+            available_ram_bytes(),
         )
         prepare_repack(job.plan, context)
         note_idle_settings(job.settings, context)

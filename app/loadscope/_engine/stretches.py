@@ -15,6 +15,7 @@ from loadscope._engine.chunks import Chunk
 
 _STRETCH_OF_A_TENSOR_BYTES = 192 * MIB  # long enough for the read-ahead to reach its full size
 _CHUNKS_WORTH_SHARING = 8  # a read-ahead starts small, so fewer are best left to their reader
+PIECE_BYTES = MIB
 
 
 class Stretches:
@@ -50,6 +51,16 @@ class Stretches:
         if len(longest) >= _CHUNKS_WORTH_SHARING:
             later_half.extendleft(longest.pop() for _ in range(len(longest) // 2))
         return later_half
+
+
+def first_pieces(stretch: Iterable[Chunk], limit_bytes: int) -> Iterator[tuple[Chunk, int, int]]:
+    """Its beginning, for a small buffer to take: each piece's chunk, offset and size."""
+    for chunk in stretch:
+        for start_bytes in range(0, chunk.size_bytes, PIECE_BYTES):
+            size_bytes = min(PIECE_BYTES, chunk.size_bytes - start_bytes)
+            if (limit_bytes := limit_bytes - size_bytes) < 0:
+                return
+            yield chunk, chunk.offset_bytes + start_bytes, size_bytes
 
 
 def stretches_of(chunks: Iterable[Chunk]) -> list[list[Chunk]]:

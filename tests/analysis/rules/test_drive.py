@@ -57,11 +57,11 @@ def test_the_drive_is_not_the_limit_of_a_load_spent_on_other_things():
 def test_reads_made_while_the_device_opened_do_not_inflate_the_drives_rate():
     run = make_run(
         Ceiling(None, WEIGHTS // 4, "direct reads"),
-        split(open_s=4, copy_s=1),
+        split(open_s=1, disk_wait_s=3),
         loader=Loader.TUNED,
-        seconds=5,
+        seconds=4,
         cached=0.0,
-        host=[{"disk_read_bytes": WEIGHTS * quarters // 4} for quarters in (1, 2, 3, 4, 4)],
+        host=[{"disk_read_bytes": WEIGHTS * quarters // 4} for quarters in (1, 2, 3, 4)],
     )
     assert judge(run).evidence[0] == "8.00 GiB came from the drive, at 2.15 GB/s."
 

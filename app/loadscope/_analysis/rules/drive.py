@@ -1,14 +1,12 @@
 """Diagnoses about reading the file."""
 
-from itertools import pairwise
-
 from loadscope._analysis.facts import Cache, Facts
 from loadscope._analysis.rules.advice import mode_flag, percent, timed_advice
 from loadscope._analysis.rules.finding import Severity, Verdict
 from loadscope._base.units import MIB, format_bytes, format_rate, format_seconds
 from loadscope._capture.records import FailureKind, Phase, TimeSplit, Topic
 from loadscope._capture.watching import Program
-from loadscope._plan.options import Loader, LoadMode
+from loadscope._plan.options import LoadMode
 
 AT_CEILING_SHARE = 0.8
 SLOW_MAPPING_SHARE = 0.5
@@ -20,11 +18,10 @@ SLOW_LOAD_S = 1.0  # a shorter load is mostly fixed costs and noise
 
 
 def drive_limit(facts: Facts) -> Verdict | None:
-    ceiling, reading_s = facts.ceiling(None), _reading_s(facts)
-    if not (facts.finished and ceiling and reading_s and facts.disk_read_bytes and facts.seconds):
+    ceiling, rate = facts.ceiling(None), _drive_rate(facts)
+    if not (facts.finished and ceiling and rate and facts.seconds):
         return None
-    rate = facts.disk_read_bytes / reading_s
-    if rate < AT_CEILING_SHARE * ceiling or reading_s < DOMINANT_SHARE * facts.seconds:
+    if rate < AT_CEILING_SHARE * ceiling or _reading_s(facts) < DOMINANT_SHARE * facts.seconds:
         return None
     # A ceiling is a short measurement, which the load itself may beat.
     share = "at or above" if rate >= ceiling else f"at {percent(rate / ceiling)} of"
@@ -58,13 +55,15 @@ def network(facts: Facts) -> Verdict | None:
 
 
 def slow_mapping(facts: Facts) -> Verdict | None:
-    ceiling, reading_s = facts.ceiling(None), _reading_s(facts)
-    if facts.load_mode is not LoadMode.MMAP or not ceiling or reading_s < SLOW_LOAD_S:
+    ceiling, rate = facts.ceiling(None), _drive_rate(facts)
+    if facts.load_mode is not LoadMode.MMAP or _reading_s(facts) < SLOW_LOAD_S:
         return None
     read_bytes, faults = facts.disk_read_bytes, facts.growth(lambda host: host.major_faults)
-    if not (read_bytes and faults and _mostly_read(facts) and _waiting_evidence(facts)):
+    if not (ceiling and rate and read_bytes and faults):
         return None
-    share = read_bytes / reading_s / ceiling
+    if not (_mostly_read(facts) and _waiting_evidence(facts)):
+        return None
+    share = rate / ceiling
     if share >= SLOW_MAPPING_SHARE or faults < MANY_FAULTS_PER_MIB * read_bytes / MIB:
         return None
     direct, plain = mode_flag(facts, LoadMode.DIO), mode_flag(facts, LoadMode.NONE)
@@ -136,19 +135,17 @@ def waiting_for_drive(facts: Facts) -> Verdict | None:
 def _reading_s(facts: Facts) -> float:
     """The time in which the file is read, as opposed to opening devices and allocating."""
     if split := facts.run.latest(TimeSplit):
-        reading_s = split.disk_wait_s + split.copy_s + split.gpu_wait_s
-        reads_meanwhile = facts.loader is Loader.TUNED
-        return max(reading_s, _drive_at_work_s(facts)) if reads_meanwhile else reading_s
+        return split.disk_wait_s + split.copy_s + split.gpu_wait_s
     mapping_s = facts.start_of(Phase.ALLOCATE)  # a watched program prefetches in this phase
     return facts.end_s - mapping_s if mapping_s else facts.seconds or 0.0
 
 
-def _drive_at_work_s(facts: Facts) -> float:
-    """From the last sample before its first byte to the first sample after its last."""
-    counts = [(sample.t_s, sample.host.disk_read_bytes) for sample in facts.load_samples]
-    known = [(t_s, count) for t_s, count in counts if count is not None]
-    steps = [(a_s, b_s) for (a_s, before), (b_s, after) in pairwise(known) if after > before]
-    return min(steps[-1][1] - steps[0][0], facts.seconds or 0.0) if steps else 0.0
+def _drive_rate(facts: Facts) -> float | None:
+    """The tuned loader also reads while devices open. Those bytes go with that time."""
+    split, reading_s = facts.run.latest(TimeSplit), _reading_s(facts)
+    opened_s = (facts.start_s or 0.0) + (split.open_s if split else 0.0)
+    read_bytes = facts.growth(lambda host: host.disk_read_bytes, (opened_s, facts.end_s))
+    return read_bytes / reading_s if read_bytes and reading_s else None
 
 
 def _mostly_read(facts: Facts) -> bool:
@@ -157,9 +154,8 @@ def _mostly_read(facts: Facts) -> bool:
 
 
 def _read_evidence(facts: Facts) -> str:
-    read_bytes, reading_s = facts.disk_read_bytes or 0, _reading_s(facts)
-    rate = format_rate(read_bytes / reading_s if reading_s else None)
-    return f"{format_bytes(read_bytes)} came from the drive, at {rate}."
+    size, rate = format_bytes(facts.disk_read_bytes or 0), _drive_rate(facts)
+    return f"{size} came from the drive{f', at {format_rate(rate)}' if rate else ''}."
 
 
 def _waiting_evidence(facts: Facts, share: float = DOMINANT_SHARE) -> str | None:

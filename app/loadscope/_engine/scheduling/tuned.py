@@ -22,6 +22,9 @@ _WORKING_BYTES = 117 * MIB
 _LISTED_TENSOR_BYTES = 700
 _LISTED_CHUNK_BYTES = 200
 
+# A head start's time counts as opening, so a longer one would hide a slow drive.
+_HEAD_START_SHARE = 1 / 16
+
 _SUBMITS = 3
 _POOL_CHUNK_BYTES = 3 * MIB
 _POOL_SPARE_SLOTS = 10  # the dispatcher alone starts reads, so they need a longer queue
@@ -82,6 +85,7 @@ def _style(buffer: Buffer, plan: Plan, settings: LoadSettings, around: Surroundi
     style = replace(
         style,
         direct=direct and settings.route is not Route.STAGED,
+        head_start_bytes=_head_start_bytes(buffer, plan, around) if style.in_stretches else 0,
         allocating_holds_up_copies=held_up,
         copies_after_allocating=waits and not (direct and settings.route is Route.DIRECT),
     )
@@ -137,6 +141,12 @@ def _from_disk(settings: LoadSettings, around: Surroundings) -> bool:
 def _relies_on_read_ahead(settings: LoadSettings, around: Surroundings) -> bool:
     reads_plainly = settings.placement.load_mode is LoadMode.NONE
     return reads_plainly and around.cached is False and around.drive not in _SEQUENTIAL_READERS
+
+
+def _head_start_bytes(buffer: Buffer, plan: Plan, around: Surroundings) -> int:
+    """None where RAM is so short that the file cache might drop it again."""
+    has_room = (around.available_bytes or 0) >= 2 * plan.tensor_bytes
+    return int(buffer.size_bytes * _HEAD_START_SHARE) if has_room else 0
 
 
 def _device_count(plan: Plan) -> int:
