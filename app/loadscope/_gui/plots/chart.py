@@ -7,7 +7,7 @@ from PySide6.QtCore import QEvent, QPointF, Qt, Signal
 from PySide6.QtGui import QMouseEvent, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QGraphicsItem, QWidget
 
-from loadscope._analysis.graphs.scales import extent_of, time_ticks, value_scale
+from loadscope._analysis.graphs.scales import Extent, extent_of, time_ticks, value_scale
 from loadscope._analysis.graphs.stretch import Span
 from loadscope._analysis.graphs.traces import Graph
 from loadscope._gui.plots.axes import OVERHANG_PX, TimeAxis, ValueAxis, value_axis_width
@@ -27,7 +27,8 @@ class Chart(pg.GraphicsLayoutWidget):  # type: ignore[misc]
     pointed = Signal(object)  # where the mouse is over the plots, or None
 
     def __init__(self, parent: QWidget | None = None) -> None:
-        self._shown: tuple[Scene, Sequence[Graph]] | None = None  # pyqtgraph resizes early
+        # Before the base class, since pyqtgraph resizes early.
+        self._shown: tuple[Scene, Sequence[Graph], Sequence[Extent]] | None = None
         super().__init__(parent)
         self.corner_width = 0  # kept clear, at the end of the first legend
         self.plots = [Plot(names_the_stop=row == 0) for row in range(3)]
@@ -46,31 +47,8 @@ class Chart(pg.GraphicsLayoutWidget):  # type: ignore[misc]
     def show_graphs(self, scene: Scene, graphs: Sequence[Graph]) -> None:
         if not self._shown or self._shown[0].theme is not scene.theme:
             self.setBackground(scene.theme.surface)
-        self._shown = scene, graphs
-        extents = [extent_of(graph, scene.view) for graph in graphs]
-        for row, graph in enumerate(graphs):
-            width = self.width() - OVERHANG_PX - (0 if row else self.corner_width)
-            self.legends[row].show_graph(scene, graph, extents[row], width)
-            absent = graph.absent and not graph.known
-            self.ci.layout.setRowMaximumHeight(2 + 2 * row, _ABSENT_HEIGHT if absent else 10_000)
-        self.ci.layout.activate()  # a legend that wraps takes height from the plots
-        scales = [
-            value_scale(graph, scene.view, extent, plot.height())
-            for graph, extent, plot in zip(graphs, extents, self.plots, strict=True)
-        ]
-        ticks = [s.ticks if g.known else () for s, g in zip(scales, graphs, strict=True)]
-        axis_width = value_axis_width(tick for each in ticks for tick in each)
-        for axis in self.value_axes:
-            axis.setFixedWidth(axis_width)
-        self.ci.layout.activate()
-        self._strip.show_scene(scene)
-        for row, plot in enumerate(self.plots):
-            plot.show_graph(scene, graphs[row], extents[row], scales[row])
-            frame = Frame(plot.rect(), scene.view, scales[row].top)
-            self.value_axes[row].show_ticks(ticks[row], frame, scene.theme)
-        steps = int(frame.box.width() / _TIME_TICK_SPACING)
-        times = time_ticks(scene.view, scene.stretch.zero_s, steps)
-        self.time_axis.show_ticks(times, frame, scene.theme)
+        self._shown = scene, graphs, [extent_of(graph, scene.view) for graph in graphs]
+        self._fit(*self._shown)
 
     def limit_view(self, span: Span) -> None:
         for plot in self.plots:
@@ -94,7 +72,7 @@ class Chart(pg.GraphicsLayoutWidget):  # type: ignore[misc]
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
         if self._shown:
-            self.show_graphs(*self._shown)
+            self._fit(*self._shown)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         super().mouseMoveEvent(event)
@@ -108,6 +86,31 @@ class Chart(pg.GraphicsLayoutWidget):  # type: ignore[misc]
     def leaveEvent(self, event: QEvent) -> None:
         super().leaveEvent(event)
         self.pointed.emit(None)
+
+    def _fit(self, scene: Scene, graphs: Sequence[Graph], extents: Sequence[Extent]) -> None:
+        for row, graph in enumerate(graphs):
+            width = self.width() - OVERHANG_PX - (0 if row else self.corner_width)
+            self.legends[row].show_graph(scene, graph, extents[row], width)
+            absent = graph.absent and not graph.known
+            self.ci.layout.setRowMaximumHeight(2 + 2 * row, _ABSENT_HEIGHT if absent else 10_000)
+        self.ci.layout.activate()  # a legend that wraps takes height from the plots
+        scales = [
+            value_scale(graph, scene.view, extent, plot.height())
+            for graph, extent, plot in zip(graphs, extents, self.plots, strict=True)
+        ]
+        ticks = [s.ticks if g.known else () for s, g in zip(scales, graphs, strict=True)]
+        axis_width = value_axis_width(tick for each in ticks for tick in each)
+        for axis in self.value_axes:
+            axis.setFixedWidth(axis_width)
+        self.ci.layout.activate()
+        self._strip.show_scene(scene)
+        for row, plot in enumerate(self.plots):
+            plot.show_graph(scene, graphs[row], extents[row], scales[row])
+            frame = Frame(plot.rect(), scene.view, scales[row].top)
+            self.value_axes[row].show_ticks(ticks[row], frame, scene.theme)
+        steps = int(frame.box.width() / _TIME_TICK_SPACING)
+        times = time_ticks(scene.view, scene.stretch.zero_s, steps)
+        self.time_axis.show_ticks(times, frame, scene.theme)
 
     def _report_view(self) -> None:
         shown = self._shown[0].view if self._shown else None

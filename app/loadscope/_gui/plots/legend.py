@@ -1,5 +1,6 @@
 """The line above a plot: its title, and a key to its traces that wraps when it must."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -53,6 +54,8 @@ class Legend(pg.GraphicsWidget):  # type: ignore[misc]
             return
         bottom = self.placed[-1][0].bottom() if self.placed else _MARGIN_ABOVE + _ROW_HEIGHT
         self.setFixedHeight(bottom + _MARGIN_BELOW)
+        # No wider than its text, so that a resize of the window keeps its cached picture.
+        self.setMaximumWidth(math.ceil(max((box.right() for box, _ in placed), default=width)))
         self.update()
 
     def paint(self, painter: QPainter, *_: object) -> None:
