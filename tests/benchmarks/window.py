@@ -3,6 +3,8 @@
     python -m tests.benchmarks.window [--samples-per-s N] [--scale 2]
 
 Each repeat is a fresh process. Times are the CPU's, so waiting for a core does not count.
+Every process draws the same frames, so each frame gets its median. A process's worst frame also
+holds whatever the machine's other users did to it.
 """
 
 import argparse
@@ -39,10 +41,12 @@ def main():
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         repeats = pool.map(measure, [arguments.samples_per_s] * arguments.repeat)
         times_ms, memory_bytes = zip(*repeats, strict=True)
-    print_row("Step", "Usual frame, CPU ms", "Slowest frame, CPU ms", heading=True)
+    print_row("Step", "Usual frame, CPU ms", "Slowest frame", "Worst of a process", heading=True)
     for name in times_ms[0]:
-        usual_ms = statistics.median(statistics.median(each[name]) for each in times_ms)
-        print_row(name, f"{usual_ms:.0f}", spread([max(each[name]) for each in times_ms], 1, 0))
+        processes = [each[name] for each in times_ms]
+        frames_ms = list(map(statistics.median, zip(*processes, strict=True)))
+        usual_ms, worst_ms = statistics.median(frames_ms), list(map(max, processes))
+        print_row(name, f"{usual_ms:.0f}", f"{max(frames_ms):.0f}", spread(worst_ms, 1, 0))
     for name in memory_bytes[0]:
         print(f"\nMemory {name}: {spread([each[name] for each in memory_bytes], MIB, 1)} MiB")
 
