@@ -260,3 +260,14 @@ def test_scrolling_over_the_time_axis_zooms_too(timeline):
     usual = timeline.view
     scroll(timeline, timeline.chart.time_axis.sceneBoundingRect().center())
     assert usual[0] < timeline.view[0] < timeline.view[1] < usual[1]
+
+
+@pytest.mark.parametrize("width", [420, 1500])
+def test_a_legend_starts_at_the_left_and_holds_all_its_entries(timeline, width):
+    timeline.set_run(small_run())
+    timeline.resize(width, 600)
+    QApplication.processEvents()
+    for each in timeline.chart.legends:
+        assert each.x() == 0
+        assert all(each.rect().contains(box) for box, _ in each.placed)
+    assert timeline.chart.plots[0].width() > width - 100

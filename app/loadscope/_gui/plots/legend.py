@@ -55,7 +55,8 @@ class Legend(pg.GraphicsWidget):  # type: ignore[misc]
         bottom = self.placed[-1][0].bottom() if self.placed else _MARGIN_ABOVE + _ROW_HEIGHT
         self.setFixedHeight(bottom + _MARGIN_BELOW)
         # No wider than its text, so that a resize of the window keeps its cached picture.
-        self.setMaximumWidth(math.ceil(max((box.right() for box, _ in placed), default=width)))
+        right = max((box.right() for box, _ in placed), default=_TITLE_WIDTH)
+        self.setMaximumWidth(math.ceil(right))
         self.update()
 
     def paint(self, painter: QPainter, *_: object) -> None:
