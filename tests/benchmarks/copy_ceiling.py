@@ -11,9 +11,9 @@ RING_BYTES = 108 * MIB  # as the tuned loader's, so that the CPU's caches help i
 CALL_BYTES = 64 * MIB  # so much that the GIL does not count
 
 
-def copy_ceiling(path, threads=None, ring_bytes=RING_BYTES):
-    threads = threads or len(os.sched_getaffinity(0))
-    share_bytes = min(ring_bytes // threads // mmap.PAGESIZE * mmap.PAGESIZE, CALL_BYTES)
+def copy_ceiling(path):
+    threads = len(os.sched_getaffinity(0))
+    share_bytes = min(RING_BYTES // threads // mmap.PAGESIZE * mmap.PAGESIZE, CALL_BYTES)
     buffers = [bytearray(b"\1") * share_bytes for _ in range(threads)]
     laps = CALL_BYTES // share_bytes
     offsets = iter(range(0, path.stat().st_size, laps * share_bytes))

@@ -43,8 +43,6 @@ class Lane:
         self.readers: list[Worker] = []
         self._driver_is_free = threading.Event()
         self._route_is_chosen = threading.Event()
-        if not self.device_name:
-            self._route_is_chosen.set()
         self._writes_directly = True
         self._route_lock = threading.Lock()
         self._path: UploadPath | None = None
@@ -99,7 +97,8 @@ class Lane:
             first_stretch, own_chunks = self._stretches.take_turn()
             self._take_head_start(first_stretch, source, worker)
         destination.block(self.chunks[0].block, worker)
-        worker.wait_for(self._route_is_chosen)
+        if self.device_name:
+            worker.wait_for(self._route_is_chosen)
         chunks = own_chunks or self._queue
         scratch = self._reader_resources.enter_context(Scratch(context))
         reader = Reader(source, destination, self.style, scratch, worker, self._ledger)
@@ -141,15 +140,12 @@ class Lane:
 
     def _dispatch(self, worker: Worker) -> None:
         self._choose_route(worker)
-        if self.style.head_start_bytes:  # the readers may all be in a read still
-            worker.context.enter(Phase.UPLOAD)
         self._ring.dispatch(self._handover, self.style, worker)
 
     def _dispatch_pool(self, source: Source, worker: Worker) -> None:
         self._choose_route(worker)
         assert self._ring.staging
         slots, style = self._ring.staging.slots, self.style
-        worker.context.enter(Phase.UPLOAD)
         with Pool(
             self.chunks, slots, source, self.destination, style, self._ledger, worker
         ) as pool:
@@ -173,6 +169,7 @@ class Lane:
                 self._ring.warm_up(self._driver_is_free, worker)
                 worker.wait_for(self._driver_is_free)
             self._route_is_chosen.set()
+        worker.context.enter(Phase.UPLOAD)  # there may be no reader free to say so
 
     def _turn_to_ring(self, worker: Worker) -> None:
         worker.wait_for(self._driver_is_free)

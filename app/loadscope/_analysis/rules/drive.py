@@ -55,13 +55,12 @@ def network(facts: Facts) -> Verdict | None:
 
 
 def slow_mapping(facts: Facts) -> Verdict | None:
-    ceiling, rate = facts.ceiling(None), _drive_rate(facts)
-    if facts.load_mode is not LoadMode.MMAP or _reading_s(facts) < SLOW_LOAD_S:
+    ceiling = facts.ceiling(None)
+    if facts.load_mode is not LoadMode.MMAP or not ceiling or _reading_s(facts) < SLOW_LOAD_S:
         return None
     read_bytes, faults = facts.disk_read_bytes, facts.growth(lambda host: host.major_faults)
-    if not (ceiling and rate and read_bytes and faults):
-        return None
-    if not (_mostly_read(facts) and _waiting_evidence(facts)):
+    rate = _drive_rate(facts)
+    if not (rate and read_bytes and faults and _mostly_read(facts) and _waiting_evidence(facts)):
         return None
     share = rate / ceiling
     if share >= SLOW_MAPPING_SHARE or faults < MANY_FAULTS_PER_MIB * read_bytes / MIB:
