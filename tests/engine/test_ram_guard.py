@@ -5,15 +5,12 @@ from loadscope._engine import ram_guard
 from loadscope._engine.failures import CallError
 
 
-def watch(monkeypatch, readings_mib, remaining_bytes):
+def watch(readings_mib, remaining_bytes):
     """Returns how many readings the guard of a 32 GiB machine let pass."""
     guard = ram_guard.RamGuard(32 * GIB, enabled=True)
     for count, reading_mib in enumerate(readings_mib):
-        monkeypatch.setattr(
-            ram_guard, "available_ram_bytes", lambda mib=reading_mib: mib and mib * MIB
-        )
         try:
-            guard.look_ahead(remaining_bytes)
+            guard.look_ahead(lambda mib=reading_mib: mib and mib * MIB, remaining_bytes)
         except CallError:
             return count
     return len(readings_mib)
@@ -29,7 +26,5 @@ def watch(monkeypatch, readings_mib, remaining_bytes):
     ],
     ids=["falling fast", "falling fast but nearly done", "low and steady", "unknown"],
 )
-def test_the_guard_allows_for_the_pace_of_the_fall(
-    monkeypatch, readings_mib, remaining_bytes, passed
-):
-    assert watch(monkeypatch, readings_mib, remaining_bytes) == passed
+def test_the_guard_allows_for_the_pace_of_the_fall(readings_mib, remaining_bytes, passed):
+    assert watch(readings_mib, remaining_bytes) == passed

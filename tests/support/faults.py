@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 from collections import Counter
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -310,7 +311,7 @@ def available_ram(size_bytes, of_bytes=None):
     from loadscope._probes import machine, system
 
     real = machine.describe_machine
-    system.available_ram_bytes = lambda: size_bytes
+    system.ram_gauge = lambda: nullcontext(lambda: size_bytes)
     machine.describe_machine = lambda *arguments: replace(
         real(*arguments), ram_bytes=of_bytes, memory_limit_bytes=None
     )

@@ -9,12 +9,13 @@ from loadscope._engine.messages import Landing, Landings
 
 
 class Ledger:
-    """Any thread calls `landed`; one at a time calls `flush`."""
+    """Any thread calls `landed`; one at a time calls `tally_bytes` and `flush`."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self._landings: deque[Landing] = deque()
-        self._flushed_bytes = 0
+        self._tallied: list[Landing] = []
+        self._total_bytes = 0
         self._announced: int | None = None
         self.in_flight: Chunk | None = None
 
@@ -24,12 +25,16 @@ class Ledger:
         for chunk, start_s in chunks:
             self._landings.append((end_s, start_s, chunk.payload_bytes, chunk.pieces))
 
-    def total_bytes(self) -> int:
-        return self._flushed_bytes + sum([landing[2] for landing in self._landings.copy()])
+    def tally_bytes(self) -> int:
+        """All that has landed. Each landing is counted only once, however late the flush."""
+        fresh = [self._landings.popleft() for _ in range(len(self._landings))]
+        self._tallied += fresh
+        self._total_bytes += sum([landing[2] for landing in fresh])
+        return self._total_bytes
 
     def flush(self) -> None:
-        batch = [self._landings.popleft() for _ in range(len(self._landings))]
-        self._flushed_bytes += sum([landing[2] for landing in batch])
+        """Pass on what has been tallied."""
+        batch, self._tallied = self._tallied, []
         current = self.in_flight.pieces[-1][0] if self.in_flight else None
         if batch or current != self._announced:
             self._announced = current

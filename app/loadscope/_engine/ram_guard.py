@@ -3,7 +3,7 @@
 from loadscope._base.units import MIB, format_bytes
 from loadscope._capture.records import FailureKind
 from loadscope._engine.failures import CallError
-from loadscope._probes.system import available_ram_bytes
+from loadscope._probes.system import RamGauge, available_ram_bytes
 
 _FLOOR_SHARE = 0.03
 _MIN_FLOOR_BYTES = 32 * MIB
@@ -28,11 +28,11 @@ class RamGuard:
         if self._enabled:
             self._require(available_ram_bytes(), size_bytes)
 
-    def look_ahead(self, remaining_bytes: int) -> None:
+    def look_ahead(self, gauge: RamGauge, remaining_bytes: int) -> None:
         """Called at a steady pace: allows for falling twice more as far as since the last call."""
         if not self._enabled:
             return
-        available_bytes = available_ram_bytes()
+        available_bytes = gauge()
         if available_bytes is not None and self._previous_bytes is not None:
             fall_bytes = max(0, self._previous_bytes - available_bytes)
             self._require(available_bytes, min(2 * fall_bytes, remaining_bytes))

@@ -42,7 +42,7 @@ from loadscope._probes.eviction import prepare_cache
 from loadscope._probes.machine import describe_machine
 from loadscope._probes.monitor import Monitor
 from loadscope._probes.process import read_own_memory
-from loadscope._probes.system import available_ram_bytes, usable_cores
+from loadscope._probes.system import RamGauge, available_ram_bytes, ram_gauge, usable_cores
 
 BASELINE_S = 0.3
 HOLD_S = 0.3
@@ -56,9 +56,10 @@ _DISK_SHARE_THAT_COUNTS = 0.01
 def run_job(job: Job, context: Context) -> None:
     script = _Script(job, context)
     conductor = script.crew.start("conductor", None, script.conduct)
-    while conductor.is_alive() and not context.stopping.is_set():
-        conductor.join(_TICK_S)
-        script.supervise()
+    with ram_gauge() as gauge:
+        while conductor.is_alive() and not context.stopping.is_set():
+            conductor.join(_TICK_S)
+            script.supervise(gauge)
     conductor.join(_WIND_DOWN_S)
     script.report()
 
@@ -69,7 +70,7 @@ class _Script:
         self._context = context
         self.crew = Crew(context)
         self._ledger = Ledger(context)
-        self._lock = threading.Lock()  # over the ledger's flush and the report
+        self._lock = threading.Lock()  # over the ledger's tally and the report
         self._loading = False
         self._seconds: float | None = None
         self._peak_rss_bytes: int | None = None
@@ -116,16 +117,15 @@ class _Script:
                 context.stopping.wait()
             worker.begin(Activity.GPU, "vkFreeMemory")
 
-    def supervise(self) -> None:
-        if self._job.settings.monitor:
-            with self._lock:
+    def supervise(self, gauge: RamGauge) -> None:
+        with self._lock:
+            remaining_bytes = self._job.plan.tensor_bytes - self._ledger.tally_bytes()
+            if self._job.settings.monitor:
                 self._ledger.flush()
         look_for_stalls(self.crew.workers, self._context)
         if self._loading:
             try:
-                self._context.guard.look_ahead(
-                    self._job.plan.tensor_bytes - self._ledger.total_bytes()
-                )
+                self._context.guard.look_ahead(gauge, remaining_bytes)
             except CallError as error:
                 chunk = self._ledger.in_flight
                 tensor = chunk.tensor_name if chunk else None
@@ -138,6 +138,7 @@ class _Script:
             if self._reported:
                 return
             self._reported = True
+            loaded_bytes = self._ledger.tally_bytes()
             self._ledger.flush()
         failure, start_s = context.failure, context.phase_starts_s.get(Phase.OPEN)
         status, seconds = Status.OK, self._seconds
@@ -152,7 +153,7 @@ class _Script:
                 status,
                 failure,
                 seconds,
-                self._ledger.total_bytes(),
+                loaded_bytes,
                 self._peak_rss_bytes or read_own_memory().peak_rss_bytes,
                 False if mismatch else self._verified,
             )

@@ -2,10 +2,14 @@
 
 import os
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from loadscope._probes.network import Network
 from loadscope._probes.panel import Panel, silent_reporter
 from loadscope._probes.probe import Probe
+
+RamGauge = Callable[[], int | None]
 
 if sys.platform == "win32":
     from loadscope._probes.windows.system import DiskReads, PageFiles, SystemMemory
@@ -31,5 +35,12 @@ else:
 
 def available_ram_bytes() -> int | None:
     """What this process could still take without swapping. File cache counts as available."""
+    with ram_gauge() as read:
+        return read()
+
+
+@contextmanager
+def ram_gauge() -> Iterator[RamGauge]:
+    """The same, for one thread that asks often. Finding the limits costs more than reading them."""
     with Panel(None, [SystemMemory()], silent_reporter()) as panel:
-        return panel.read([os.getpid()]).get("available_bytes")
+        yield lambda: panel.read([os.getpid()]).get("available_bytes")
