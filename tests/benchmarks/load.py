@@ -8,13 +8,12 @@ import os
 import statistics
 from collections import defaultdict
 from functools import partial
-from itertools import product
 from pathlib import Path
 
 from loadscope._base.units import GB, MIB
 from loadscope._session.devices import list_devices
 from tests.benchmarks.contenders import Llama, Ours, build_timer
-from tests.benchmarks.copy_ceiling import copy_ceiling
+from tests.benchmarks.host_limits import host_limits
 from tests.benchmarks.tables import print_row, spread
 from tests.support import llama
 from tests.support.models import write_llama
@@ -26,11 +25,13 @@ SHAPES = {
     "10k-tensors": {"layers": 1111, "embd": 768, "ff": 2304, "vocab": 32000},
     "1-gib": {"layers": 16, "embd": 2048, "ff": 8192, "vocab": 32000},
 }
+WARM_MODES = ("mmap", True), ("mmap", False), ("none", False), ("none", True)
 PAIRS_PER_REPEAT = 4  # a cost of a few percent needs more runs than the other sections
 
 
 class Benchmark:
-    def __init__(self, arguments):
+    def __init__(self, arguments, device):
+        self.device = device
         self.folder = arguments.folder
         self.repeat = arguments.repeat
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -45,11 +46,10 @@ class Benchmark:
         return path
 
     def warm(self):
-        modes = list(product(("mmap", "none"), (True, False)))
-        ours = [Ours(loader, *mode) for loader in ("tuned", "llama.cpp") for mode in modes]
-        contenders = [*ours, *(Llama(self.timer, *mode) for mode in modes)]
+        ours = [Ours(loader, *mode) for loader in ("tuned", "llama.cpp") for mode in WARM_MODES]
+        contenders = [*ours, *(Llama(self.timer, *mode) for mode in WARM_MODES)]
         read_through(self.model)
-        tuned, like_llama = ours[: len(modes)], ours[len(modes) :]
+        tuned, like_llama = ours[: len(WARM_MODES)], ours[len(WARM_MODES) :]
         checks = [each.load(self.model, extra=("--verify", "--ceilings")) for each in tuned]
         for each in like_llama:
             each.load(self.model, extra=("--verify",))
@@ -75,20 +75,26 @@ class Benchmark:
         print(f"\nDrive ceiling: {spread(drive, GB, 2)} GB/s")
 
     def link(self):
-        """The data phase at its fastest, each run against the ceilings measured right after it."""
+        """The staged routes' data phase, each run against the ceilings measured right after it."""
+
+        def load(mode):
+            run = Ours(mode=mode, vidmem=False, flags=("--ceilings",)).load(self.model)
+            return run, *host_limits(self.model, mode, self.device)
+
         read_through(self.model)
-        staged = Ours(mode="none", vidmem=False, flags=("--ceilings",))
-        rounds = [(staged.load(self.model), copy_ceiling(self.model)) for _ in range(self.repeat)]
-        runs, copy_rates = zip(*rounds, strict=True)
         headings = "Data phase GB/s", "Link ceiling GB/s", "Share %", "Readers at work %"
-        print_row(*headings, "CPU's copy ceiling GB/s", heading=True)
-        print_row(
-            spread([run.data_bytes_per_s for run in runs], GB, 1),
-            spread([run.ceilings["link"] for run in runs], GB, 1),
-            spread([run.data_bytes_per_s / run.ceilings["link"] for run in runs], 0.01, 0),
-            spread([run.copying_share for run in runs], 0.01, 0),
-            spread(copy_rates, GB, 1),
-        )
+        print_row("Mode", *headings, "Bare copy GB/s", "Link beside it GB/s", heading=True)
+        for mode, rounds in self.interleave(["mmap", "none"], load).items():
+            runs, copy_rates, busy_link_rates = zip(*rounds, strict=True)
+            print_row(
+                mode,
+                spread([run.data_bytes_per_s for run in runs], GB, 1),
+                spread([run.ceilings["link"] for run in runs], GB, 1),
+                spread([run.data_bytes_per_s / run.ceilings["link"] for run in runs], 0.01, 0),
+                spread([run.copying_share for run in runs], 0.01, 0),
+                spread(copy_rates, GB, 1),
+                spread(busy_link_rates, GB, 1),
+            )
 
     def monitor(self):
         read_through(self.model)
@@ -98,7 +104,7 @@ class Benchmark:
             "whole load": lambda run: run.loaded_bytes / run.seconds,
             "data phase": lambda run: run.data_bytes_per_s,
         }
-        for ours in Ours(), Ours(mode="none", vidmem=False):
+        for ours in (Ours("tuned", *mode) for mode in WARM_MODES):
             load = partial(ours.load_from_here, self.model)
             results = self.interleave([True, False], load, PAIRS_PER_REPEAT)
             for span, rate_of in spans.items():
@@ -179,7 +185,7 @@ def main():
     if not listed.devices:
         parser.error(listed.problem)
     print(f"{listed.devices[0].description}, {listed.devices[0].driver}, {os.cpu_count()} cores")
-    benchmark = Benchmark(arguments)
+    benchmark = Benchmark(arguments, listed.devices[0])
     for section in arguments.sections:
         print(f"\n## {section}\n", flush=True)
         getattr(benchmark, section)()

@@ -92,6 +92,51 @@ def test_a_head_start_is_short_and_needs_room_in_the_file_cache(model, ram_in_mo
     assert head_start_bytes <= size_bytes / 16
 
 
+def big_schedule(header, *, gpus=1, placement=None, settings=None, **around):
+    devices = [replace(H100, name=f"Vulkan{n}", index=n) for n in range(gpus)]
+    placement = Placement(**(placement or {}))
+    plan = make_plan(header, devices, placement)
+    settings = LoadSettings(placement, **(settings or {}))
+    return plan, make_schedule(plan, settings, replace(SERVER, **around))
+
+
+@pytest.mark.parametrize(
+    ("shape", "change", "batch"),
+    [
+        ({}, {}, 16),
+        ({"vocab": 32000}, {}, 10),
+        ({"vocab": 16000}, {}, 1),
+        ({}, {"placement": {"gpu_layers": 16}}, 1),
+        ({}, {"placement": {"load_mode": LoadMode.NONE}}, 1),
+        ({}, {"settings": {"chunk_bytes": 64 * MIB}}, 1),
+        ({}, {"cores": 8}, 1),
+        ({}, {"cached": False}, 1),
+        ({}, {"cached": None}, 1),
+    ],
+)
+def test_mapped_host_tensors_go_last_only_when_many_readers_can_use_their_room(
+    shape, change, batch
+):
+    _, planned = big_schedule(llama_header(**shape), **change)
+    assert planned.styles["Vulkan0"].chunks_per_drop == batch
+    assert planned.stages[1:] == ((("CPU_Mapped",),) if batch > 1 else ())
+
+
+@pytest.mark.parametrize("vocab", [16000, 24000, 32000, 64000, 128256])
+@pytest.mark.parametrize("gpus", [1, 2, 4])
+def test_mapped_pages_never_take_more_room_than_was_lent(gpus, vocab):
+    plan, planned = big_schedule(llama_header(vocab=vocab), gpus=gpus)
+    styles = [planned.styles[device.name] for device in plan.devices]
+    own_bytes = sum(style.chunk_bytes * style.slots for style in styles)
+    mapped_bytes = sum(style.chunk_bytes * style.readers for style in styles)
+    if len(planned.stages) == 1:
+        own_bytes += mapped_bytes
+    else:
+        mapped_bytes += sum(2 * style.chunk_bytes * style.chunks_per_drop for style in styles)
+        assert mapped_bytes <= plan.buffers[0].tensor_bytes
+    assert own_bytes <= 113 * MIB
+
+
 def footprint(model):
     """What the default load holds for its lists and chunks in flight, and its number of blocks."""
     job = pickle.dumps(make_plan(model, [H100], Placement()))
@@ -107,7 +152,8 @@ def footprint(model):
     finally:
         tracemalloc.stop()
     style, (layout, _) = styles["Vulkan0"], kept["Vulkan0"]
-    in_flight_bytes = style.chunk_bytes * (style.slots + style.readers)
+    mapped_chunks = style.readers if style.chunks_per_drop == 1 else 0  # or in lent room
+    in_flight_bytes = style.chunk_bytes * (style.slots + mapped_chunks)
     return listed_bytes + in_flight_bytes, len(layout.block_sizes_bytes)
 
 
@@ -117,7 +163,7 @@ def footprint(model):
 def test_a_larger_model_takes_no_more_ram_and_no_more_allocations(shape):
     usual_bytes, usual_blocks = footprint(llama_header())
     larger_bytes, larger_blocks = footprint(llama_header(**shape))
-    assert larger_bytes <= usual_bytes <= 117 * MIB
+    assert larger_bytes <= usual_bytes <= 113 * MIB
     assert larger_blocks <= usual_blocks
 
 
@@ -131,4 +177,4 @@ def test_what_is_in_flight_is_bounded(model, cores, gpus, mode):
         for name, style in styles.items()
         if name.removeprefix("Vulkan").isdigit()
     )
-    assert in_flight_bytes <= 117 * MIB
+    assert in_flight_bytes <= 113 * MIB

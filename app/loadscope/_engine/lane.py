@@ -21,6 +21,7 @@ from loadscope._engine.ring import Ring
 from loadscope._engine.schedule import Style
 from loadscope._engine.source import Source
 from loadscope._engine.stretches import PIECE_BYTES, Stretches, first_pieces
+from loadscope._engine.sweeper import Sweeper
 from loadscope._engine.vk.api import VulkanError
 from loadscope._plan.plan import Buffer, BufferKind
 
@@ -74,8 +75,10 @@ class Lane:
             return
         if self.device_name:
             yield dispatcher, self.device_name, self._dispatch
+        batch_chunks = self.style.chunks_per_drop
+        sweeper = Sweeper(source.drop, batch_chunks) if batch_chunks > 1 else None
         for number in range(self._reader_count):
-            task = partial(self._read, source, starts_upload)
+            task = partial(self._read, source, sweeper, starts_upload)
             yield f"{self.buffer.name} reader {number}", self.device_name, task
 
     def release_staging(self) -> None:
@@ -89,7 +92,9 @@ class Lane:
         self._stretches = Stretches(self.chunks if style.in_stretches else ())
         self._reader_count = min(style.readers, self._stretches.count or len(self.chunks))
 
-    def _read(self, source: Source, starts_upload: bool, worker: Worker) -> None:
+    def _read(
+        self, source: Source, sweeper: Sweeper | None, starts_upload: bool, worker: Worker
+    ) -> None:
         context, destination = worker.context, self.destination
         own_chunks = None
         if self.style.in_stretches:
@@ -101,7 +106,8 @@ class Lane:
             worker.wait_for(self._route_is_chosen)
         chunks = own_chunks or self._queue
         scratch = self._reader_resources.enter_context(Scratch(context))
-        reader = Reader(source, destination, self.style, scratch, worker, self._ledger)
+        drop = sweeper.drop if sweeper else source.drop
+        reader = Reader(source, destination, self.style, scratch, worker, self._ledger, drop)
         if starts_upload:
             context.enter(Phase.UPLOAD)
         worker.restart_stopwatch()
@@ -125,6 +131,8 @@ class Lane:
             else:
                 reader.keep_mapped(chunk)
         self._handover.post(None)
+        if sweeper:
+            sweeper.sweep()
 
     def _take_head_start(self, stretch: list[Chunk], source: Source, worker: Worker) -> None:
         """Into the file cache, or the drive would idle until the bytes have somewhere to go."""

@@ -58,7 +58,9 @@ class Pipeline:
         else:
             source.fault_in_large_reads()
             allocators = self._allocators(gpus)
-            if len(stages) > 1:  # or a later stage's allocation would be timed as uploading
+            if _needs_memory(
+                stages[1:]
+            ):  # or a later stage's allocation would be timed as uploading
                 crew.run_all(allocators)
                 allocators = []
         for index, stage in enumerate(stages):
@@ -71,7 +73,8 @@ class Pipeline:
                 )
             ]
             crew.run_all([*allocators, *fillers])
-            if index + 1 < len(stages):
+            allocators = []
+            if _needs_memory(stages[index + 1 :]):
                 _release_staging(stage, worker)
 
     def tidy(self, source: Source, worker: Worker) -> None:
@@ -142,6 +145,10 @@ def _allocate(lanes: list[Lane], gpus: Gpus, worker: Worker) -> None:
         lane.allocate(gpus, worker)
     for lane in lanes:
         lane.note_driver_is_free()
+
+
+def _needs_memory(stages: list[list[Lane]]) -> bool:
+    return any(lane.buffer.kind is not BufferKind.MAPPED for stage in stages for lane in stage)
 
 
 def _release_staging(lanes: Iterable[Lane], worker: Worker) -> None:

@@ -13,6 +13,7 @@ from loadscope._engine.native import system
 from loadscope._engine.ring import Ring
 from loadscope._engine.schedule import Style, Temporary
 from loadscope._engine.source import Source
+from loadscope._engine.sweeper import Drop
 from loadscope._plan.options import LoadMode
 
 
@@ -25,6 +26,7 @@ class Reader:
         scratch: Scratch,
         worker: Worker,
         ledger: Ledger,
+        drop: Drop,
     ) -> None:
         self._source = source
         self._destination = destination
@@ -32,6 +34,7 @@ class Reader:
         self._scratch = scratch
         self._worker = worker
         self._ledger = ledger
+        self._drop = drop
         self._now_s = worker.context.now_s
         self._drops_pages = style.drops_pages and source.mode is LoadMode.MMAP
         self._prefetches = self._drops_pages and style.from_disk
@@ -44,7 +47,7 @@ class Reader:
         """
         source, worker, ledger, now_s = self._source, self._worker, self._ledger, self._now_s
         take, post, blocks = handover.take, handover.post, self._destination.blocks
-        fill, grid_bytes = source.fill, source.grid_bytes
+        fill, drop, grid_bytes = source.fill, self._drop, source.grid_bytes
         drops_pages, prefetches = self._drops_pages, self._prefetches
         commits_pages = self._style.commits_pages
         for chunk in chunks:
@@ -62,7 +65,7 @@ class Reader:
             fill(shard, offset_bytes, size_bytes, slot.address)
             post((slot, offset_bytes % grid_bytes, chunk, start_s))
             if drops_pages:
-                source.drop(shard, offset_bytes, size_bytes)
+                drop(shard, offset_bytes, size_bytes)
 
     def send(self, chunk: Chunk, handover: Handover, ring: Ring) -> None:
         """Through a staging slot, and wait for the copy."""
@@ -113,7 +116,7 @@ class Reader:
 
     def _finish(self, chunk: Chunk) -> None:
         if self._drops_pages:
-            self._source.drop(chunk.shard, chunk.offset_bytes, chunk.size_bytes)
+            self._drop(chunk.shard, chunk.offset_bytes, chunk.size_bytes)
         if self._style.temporary is Temporary.FREED:
             self._scratch.release()
 

@@ -45,6 +45,7 @@ class Style:
     in_stretches: bool = False  # a reader takes many chunks in a row
     head_start_bytes: int = 0  # that the readers may fetch before they have a destination
     drops_pages: bool = False  # of the mapping, once they are copied
+    chunks_per_drop: int = 1
     commits_pages: bool = False  # of a destination in ordinary RAM, just before they are written
     temporary: Temporary = Temporary.NONE
     fallback: "Style | None" = None  # if the ring cannot be allocated

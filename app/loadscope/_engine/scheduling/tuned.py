@@ -6,6 +6,7 @@ from loadscope._base.units import MIB
 from loadscope._capture.machine import DriveKind
 from loadscope._engine.memory_types import MemoryWishes
 from loadscope._engine.schedule import CHUNK_BYTES, Order, Schedule, Style, Surroundings
+from loadscope._engine.scheduling.lending import LENDER_CHUNK_BYTES, batch_chunks, lenders
 from loadscope._engine.scheduling.llama import load_order, whole_tensor_style
 from loadscope._plan.device import DeviceKind
 from loadscope._plan.options import LoadMode, LoadSettings, RepackOrder, Route
@@ -18,7 +19,7 @@ _MIN_BLOCK_BYTES = 128 * MIB
 
 # Chunks in flight share this with the lists of tensors and chunks. With Python and a driver, that
 # keeps the process within 256 MiB of its host tensors.
-_WORKING_BYTES = 117 * MIB
+_WORKING_BYTES = 113 * MIB
 _LISTED_TENSOR_BYTES = 700
 _LISTED_CHUNK_BYTES = 200
 
@@ -30,19 +31,22 @@ _POOL_CHUNK_BYTES = 3 * MIB
 _POOL_SPARE_SLOTS = 10  # the dispatcher alone starts reads, so they need a longer queue
 
 _MAX_READERS = 13
-_MAX_MAPPING_READERS = 11  # their mapped pages take the room of slots
+_MAX_MAPPING_READERS = 11  # with no lender, their mapped pages take the room of slots
 _MAX_READERS_FROM_DISK = 8
 _MIN_READERS_FROM_DISK = 4  # these wait more than they work, so cores do not limit them
-_MIN_POOL_THREADS = 9  # fewer readers do not crowd the GIL
+_READERS_THAT_CROWD_THE_GIL = 9
 _HOST_READERS_BESIDE_A_DEVICE = 4
 _SEQUENTIAL_READERS = {DriveKind.SPINNING: 1, DriveKind.NETWORK: 2}
 
 
 def tuned_schedule(plan: Plan, settings: LoadSettings, around: Surroundings) -> Schedule:
-    if settings.repack_order is not RepackOrder.AUTO and _repacks(plan):
+    if _repacks_in_order(plan, settings):
         stages = load_order(plan, settings.repack_order)
     elif _from_disk(settings, around) and around.drive in _SEQUENTIAL_READERS:
         stages = tuple((buffer.name,) for buffer in sorted(plan.buffers, key=_position_in_file))
+    elif _chunks_per_drop(plan, settings, around) > 1:
+        last = tuple(buffer.name for buffer in lenders(plan))
+        stages = tuple(buffer.name for buffer in plan.buffers if buffer.name not in last), last
     else:
         stages = (tuple(buffer.name for buffer in plan.buffers),)
     return Schedule(
@@ -75,6 +79,9 @@ def _style(buffer: Buffer, plan: Plan, settings: LoadSettings, around: Surroundi
         drops_pages=True,
         commits_pages=device is None or device.kind is DeviceKind.SOFTWARE,
     )
+    chunks_per_drop = _chunks_per_drop(plan, settings, around)
+    if buffer.kind is BufferKind.MAPPED and chunks_per_drop > 1:
+        return replace(style, chunk_bytes=settings.chunk_bytes or LENDER_CHUNK_BYTES)
     if device is None or buffer.kind is not BufferKind.DEVICE:
         return style
     direct = settings.host_visible_vidmem
@@ -86,6 +93,7 @@ def _style(buffer: Buffer, plan: Plan, settings: LoadSettings, around: Surroundi
         style,
         direct=direct and settings.route is not Route.STAGED,
         head_start_bytes=_head_start_bytes(buffer, plan, around) if style.in_stretches else 0,
+        chunks_per_drop=chunks_per_drop,
         allocating_holds_up_copies=held_up,
         copies_after_allocating=waits and not (direct and settings.route is Route.DIRECT),
     )
@@ -101,13 +109,15 @@ def _with_ring(style: Style, plan: Plan, settings: LoadSettings, around: Surroun
     only_copies = mode is LoadMode.NONE and not (
         style.direct or style.from_disk or style.commits_pages
     )
-    if around.has_read_pool and only_copies and threads >= _MIN_POOL_THREADS:
+    if around.has_read_pool and only_copies and threads >= _READERS_THAT_CROWD_THE_GIL:
         style = replace(style, pool_threads=threads)
         slots += _POOL_SPARE_SLOTS
         chunk_bytes = settings.chunk_bytes or _POOL_CHUNK_BYTES
     # Beside the slots, each reader may hold a chunk's mapped pages, or scratch for direct writes.
     room = (_WORKING_BYTES - _listed_bytes(plan, chunk_bytes)) // devices // chunk_bytes
-    if mode is LoadMode.MMAP or (mode is LoadMode.DIO and style.direct):
+    if style.chunks_per_drop > 1:  # those pages have lent room, and slots take theirs
+        slots += style.readers
+    elif mode is LoadMode.MMAP or (mode is LoadMode.DIO and style.direct):
         room -= style.readers
     slots = max(2, style.readers, min(slots, room))
     return replace(
@@ -123,15 +133,32 @@ def _listed_bytes(plan: Plan, chunk_bytes: int) -> int:
 def _reader_count(buffer: Buffer, plan: Plan, settings: LoadSettings, around: Surroundings) -> int:
     if not _from_disk(settings, around):
         maps = settings.placement.load_mode is LoadMode.MMAP
-        total = min(around.cores, _MAX_MAPPING_READERS if maps else _MAX_READERS)
+        lacks_room = maps and _chunks_per_drop(plan, settings, around) == 1
+        total = min(around.cores, _MAX_MAPPING_READERS if lacks_room else _MAX_READERS)
     elif around.drive in _SEQUENTIAL_READERS:
         return _SEQUENTIAL_READERS[around.drive]
     else:
         total = min(max(around.cores, _MIN_READERS_FROM_DISK), _MAX_READERS_FROM_DISK)
     devices = _device_count(plan)
     if buffer.kind is BufferKind.DEVICE:
-        return max(total // devices, min(total, 2))
+        return _share_of_readers(total, devices)
     return min(total, _HOST_READERS_BESIDE_A_DEVICE) if devices else total
+
+
+def _share_of_readers(total: int, devices: int) -> int:
+    return max(total // devices, min(total, 2))
+
+
+def _chunks_per_drop(plan: Plan, settings: LoadSettings, around: Surroundings) -> int:
+    """More than one if the readers crowd the GIL, and mapped host tensors can lend them room."""
+    devices = _device_count(plan)
+    if not devices or _from_disk(settings, around) or _repacks_in_order(plan, settings):
+        return 1
+    readers = settings.readers or _share_of_readers(min(around.cores, _MAX_READERS), devices)
+    if readers * devices < _READERS_THAT_CROWD_THE_GIL:
+        return 1
+    chunk_bytes = settings.chunk_bytes or CHUNK_BYTES
+    return batch_chunks(plan, devices=devices, readers_each=readers, chunk_bytes=chunk_bytes)
 
 
 def _from_disk(settings: LoadSettings, around: Surroundings) -> bool:
@@ -153,8 +180,9 @@ def _device_count(plan: Plan) -> int:
     return sum(buffer.kind is BufferKind.DEVICE for buffer in plan.buffers)
 
 
-def _repacks(plan: Plan) -> bool:
-    return any(buffer.kind is BufferKind.REPACK for buffer in plan.buffers)
+def _repacks_in_order(plan: Plan, settings: LoadSettings) -> bool:
+    repacks = any(buffer.kind is BufferKind.REPACK for buffer in plan.buffers)
+    return repacks and settings.repack_order is not RepackOrder.AUTO
 
 
 def _position_in_file(buffer: Buffer) -> tuple[int, int]:

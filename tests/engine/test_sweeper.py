@@ -1,0 +1,92 @@
+"""Mapped pages that are dropped in batches."""
+
+import sys
+import threading
+
+import pytest
+
+from loadscope._base.units import KIB, MIB
+from loadscope._capture.readings import Sample
+from loadscope._capture.records import FailureKind, Landed, Outcome, Phase, PhaseStart, Status
+from loadscope._engine.sweeper import Sweeper
+from loadscope._probes.file_cache import measure_cache
+from tests.support.loads import load, load_verified
+from tests.support.models import write_llama
+
+CROWDED = {"readers": 12, "chunk_bytes": 128 * KIB}
+
+
+def test_a_batch_takes_one_call_for_each_shard():
+    calls = []
+    sweeper = Sweeper(lambda *call: calls.append(call), 4)
+    for chunk in (0, 20, 10), (1, 0, 5), (0, 0, 10), (0, 30, 7):
+        sweeper.drop(*chunk)
+    assert calls == []
+    sweeper.drop(0, 10, 10)
+    assert calls == [(0, 0, 37), (1, 0, 5)]
+    sweeper.sweep()
+    assert calls[2:] == [(0, 10, 10)]
+
+
+def test_while_a_batch_is_slow_to_go_only_one_more_piles_up():
+    calls, began, may_end = [], threading.Event(), threading.Event()
+
+    def drop(*call):
+        calls.append(call)
+        if not began.is_set():
+            began.set()
+            may_end.wait()
+
+    sweeper = Sweeper(drop, 2)
+    sweeper.drop(0, 0, 1)
+    slow = threading.Thread(target=sweeper.sweep, daemon=True)
+    slow.start()
+    began.wait()
+    for offset in range(1, 5):
+        sweeper.drop(0, offset, 1)
+    may_end.set()
+    slow.join()
+    assert calls == [(0, 0, 1), (0, 3, 1), (0, 4, 1)]
+
+
+@pytest.fixture
+def cached(tmp_path):
+    """About 110 MiB in three shards, 8 MiB of it for the host."""
+    if sys.platform != "linux":
+        pytest.skip("the model has to be known to be cached")
+    path = write_llama(tmp_path / "split.gguf", layers=6, embd=1024, ff=4096, vocab=8000, shards=3)
+    shards = list(tmp_path.glob("*.gguf"))
+    for shard in shards:
+        shard.read_bytes()
+    if (measure_cache(shards).cached_share or 0) < 1:
+        pytest.skip("the model has to be known to be cached")
+    return path
+
+
+@pytest.mark.parametrize("vidmem", [True, False])
+def test_host_tensors_that_lend_their_room_land_after_the_upload(cached, two_devices, vidmem):
+    run = load_verified(cached, host_visible_vidmem=vidmem, **CROWDED)
+    landed = [(each.buffer, t_s) for each in run.all(Landed) for t_s in each.times_s]
+    uploads_s = [t_s for buffer, t_s in landed if buffer != "CPU_Mapped"]
+    assert max(uploads_s) <= min(t_s for buffer, t_s in landed if buffer == "CPU_Mapped")
+    phases = " ".join(mark.phase for mark in run.all(PhaseStart))
+    assert phases == "baseline open allocate upload hold verify unload"
+
+
+def test_batches_leave_no_more_mapped_than_single_drops(cached, one_device):
+    def mapped_at_rest_bytes(run):
+        held = (each for each in run.all(Sample) if each.t_s > run.start_of(Phase.HOLD))
+        return next(held).host.file_bytes
+
+    single, batched = load(cached, readers=2), load(cached, **CROWDED)
+    assert mapped_at_rest_bytes(batched) == pytest.approx(mapped_at_rest_bytes(single), abs=6 * MIB)
+
+
+def test_a_failed_upload_leaves_the_host_tensors_alone(cached, one_device):
+    lost = {"fail": {"call": "vkQueueSubmit", "error": "VK_ERROR_DEVICE_LOST", "after": 5}}
+    run = load(cached, faults=lost, host_visible_vidmem=False, **CROWDED)
+    assert (run.status, run.latest(Outcome).failure.kind) == (
+        Status.FAILED,
+        FailureKind.DEVICE_LOST,
+    )
+    assert {each.buffer for each in run.all(Landed)} == {"Vulkan0"}
