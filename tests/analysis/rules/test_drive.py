@@ -3,10 +3,18 @@ import pytest
 from loadscope._analysis.verdict import Severity, judge
 from loadscope._base.units import GB, MIB
 from loadscope._capture.machine import Drive, DriveKind
-from loadscope._capture.records import Ceiling, FailureKind, ModeUsed, Note, Topic
+from loadscope._capture.records import (
+    Ceiling,
+    FailureKind,
+    ModeUsed,
+    Note,
+    Phase,
+    PhaseStart,
+    Topic,
+)
 from loadscope._capture.watching import LogLine, Program, WatchMode
 from loadscope._plan.options import Loader, LoadMode
-from tests.support.runs import WEIGHTS, failure, findings, make_run, split
+from tests.support.runs import START_S, WEIGHTS, failure, findings, make_run, split
 
 NFS = Drive(DriveKind.NETWORK, "nfs4")
 
@@ -54,10 +62,12 @@ def test_the_drive_is_not_the_limit_of_a_load_spent_on_other_things():
     assert "drive-limit" not in findings(run)
 
 
-def test_reads_made_while_the_device_opened_do_not_inflate_the_drives_rate():
+@pytest.mark.parametrize("before", ["open_s", "allocate_s"])
+def test_reads_made_before_the_upload_do_not_inflate_the_drives_rate(before):
     run = make_run(
         Ceiling(None, WEIGHTS // 4, "direct reads"),
-        split(open_s=1, disk_wait_s=3),
+        split(**{before: 1}, disk_wait_s=3),
+        PhaseStart(START_S + 1, Phase.UPLOAD),
         loader=Loader.TUNED,
         seconds=4,
         cached=0.0,

@@ -6,7 +6,7 @@ from loadscope._analysis.rules.finding import Severity, Verdict
 from loadscope._base.units import MIB, format_bytes, format_rate, format_seconds
 from loadscope._capture.records import FailureKind, Phase, TimeSplit, Topic
 from loadscope._capture.watching import Program
-from loadscope._plan.options import LoadMode
+from loadscope._plan.options import Loader, LoadMode
 
 AT_CEILING_SHARE = 0.8
 SLOW_MAPPING_SHARE = 0.5
@@ -140,10 +140,11 @@ def _reading_s(facts: Facts) -> float:
 
 
 def _drive_rate(facts: Facts) -> float | None:
-    """The tuned loader also reads while devices open. Those bytes go with that time."""
-    split, reading_s = facts.run.latest(TimeSplit), _reading_s(facts)
-    opened_s = (facts.start_s or 0.0) + (split.open_s if split else 0.0)
-    read_bytes = facts.growth(lambda host: host.disk_read_bytes, (opened_s, facts.end_s))
+    """The tuned loader also reads before the upload. Those bytes go with that time."""
+    start_s, reading_s = facts.start_s or 0.0, _reading_s(facts)
+    if facts.loader is Loader.TUNED:
+        start_s = facts.start_of(Phase.UPLOAD) or start_s
+    read_bytes = facts.growth(lambda host: host.disk_read_bytes, (start_s, facts.end_s))
     return read_bytes / reading_s if read_bytes and reading_s else None
 
 
