@@ -1,6 +1,7 @@
 import os
 import platform
 from types import SimpleNamespace
+from unittest import mock
 
 import psutil
 import pytest
@@ -13,7 +14,7 @@ from loadscope._probes.linux import system
 from loadscope._probes.machine import describe_machine
 from loadscope._probes.network import Network
 from loadscope._probes.panel import Panel
-from loadscope._probes.system import available_ram_bytes, system_probes, usable_cores
+from loadscope._probes.system import available_ram_bytes, ram_gauge, system_probes, usable_cores
 from tests.probes.hardware import gpu, linux_only
 
 OURS = f"proc/{os.getpid()}"
@@ -119,6 +120,15 @@ def test_a_cpu_quota_narrows_the_usable_cores(kernel, monkeypatch, files, cores)
 @linux_only
 def test_without_proc_available_ram_is_unknown(kernel):
     assert available_ram_bytes() is None
+
+
+@linux_only
+def test_a_gauge_that_stays_open_recovers_from_a_failed_reading(machine, monkeypatch):
+    monkeypatch.setattr("loadscope._probes.panel.RETRY_AFTER_S", 1e-9)
+    with ram_gauge() as read:
+        with mock.patch.object(system.SystemMemory, "read", side_effect=OSError):
+            assert read() is None
+        assert read() == 20 * GIB
 
 
 def test_network_bytes_count_hardware_once_and_never_fall(kernel, monkeypatch):

@@ -1,5 +1,6 @@
 """Merges several probes into one set of values, and keeps track of where each came from."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -36,8 +37,8 @@ class Reporter:
 
 
 def silent_reporter() -> Reporter:
-    """For a single reading outside any run."""
-    return Reporter(lambda: 0.0, lambda record: None)
+    """For readings that go into no run."""
+    return Reporter(time.monotonic, lambda record: None)
 
 
 class Panel:
