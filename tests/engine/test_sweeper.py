@@ -7,10 +7,19 @@ import pytest
 
 from loadscope._base.units import KIB, MIB
 from loadscope._capture.readings import Sample
-from loadscope._capture.records import FailureKind, Landed, Outcome, Phase, PhaseStart, Status
+from loadscope._capture.records import (
+    FailureKind,
+    Held,
+    Landed,
+    Outcome,
+    Phase,
+    PhaseStart,
+    Status,
+    Use,
+)
 from loadscope._engine.sweeper import Sweeper
 from loadscope._probes.file_cache import measure_cache
-from tests.support.loads import load, load_verified
+from tests.support.loads import devices_with_blocks_of, load, load_verified
 from tests.support.models import write_llama
 
 CROWDED = {"readers": 12, "chunk_bytes": 128 * KIB}
@@ -73,13 +82,33 @@ def test_host_tensors_that_lend_their_room_land_after_the_upload(cached, two_dev
     assert phases == "baseline open allocate upload hold verify unload"
 
 
-def test_batches_leave_no_more_mapped_than_single_drops(cached, one_device):
+def test_batches_take_few_calls_and_little_ram_and_leave_nothing_mapped(
+    cached, one_device, tmp_path
+):
     def mapped_at_rest_bytes(run):
         held = (each for each in run.all(Sample) if each.t_s > run.start_of(Phase.HOLD))
         return next(held).host.file_bytes
 
-    single, batched = load(cached, readers=2), load(cached, **CROWDED)
+    log = tmp_path / "drops"
+    single = load(cached, readers=2)
+    batched = load(cached, faults={"log_drops": {"log_file": log}}, **CROWDED)
+    chunks = batched.latest(Outcome).bytes_loaded / CROWDED["chunk_bytes"]
+    assert chunks / 32 < len(log.read_text().splitlines()) < chunks * 0.8
     assert mapped_at_rest_bytes(batched) == pytest.approx(mapped_at_rest_bytes(single), abs=6 * MIB)
+    peaks_bytes = [run.latest(Outcome).peak_rss_bytes for run in (batched, single)]
+    assert peaks_bytes[0] < peaks_bytes[1] + 32 * MIB
+
+
+def test_the_upload_still_overlaps_allocation(cached, one_device):
+    slowly = {"delay": {"call": "vkAllocateMemory", "delay_s": 0.05}}
+    run = load_verified(cached, on=devices_with_blocks_of(16 * MIB), faults=slowly, **CROWDED)
+    allocated_s = max(
+        each.t_s
+        for each in run.all(Held)
+        if each.use is Use.WEIGHTS and each.t_s < run.start_of(Phase.HOLD)
+    )
+    assert run.all(Landed)[0].buffer == "Vulkan0"
+    assert run.all(Landed)[0].times_s[-1] < allocated_s
 
 
 def test_a_failed_upload_leaves_the_host_tensors_alone(cached, one_device):

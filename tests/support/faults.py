@@ -228,6 +228,18 @@ def log_reads(log_file):
     system.File.read = read
 
 
+def log_drops(log_file):
+    from loadscope._engine.native import system
+
+    real, log = system.drop, os.open(log_file, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+
+    def drop(address, size_bytes):
+        os.write(log, f"{size_bytes}\n".encode())
+        real(address, size_bytes)
+
+    system.drop = drop
+
+
 def _intercept_async_reads(replacement):
     from loadscope._engine.native import aio
 

@@ -58,9 +58,8 @@ class Pipeline:
         else:
             source.fault_in_large_reads()
             allocators = self._allocators(gpus)
-            if _needs_memory(
-                stages[1:]
-            ):  # or a later stage's allocation would be timed as uploading
+            # Or a later stage's allocation would be timed as uploading.
+            if _needs_memory(stages[1:]):
                 crew.run_all(allocators)
                 allocators = []
         for index, stage in enumerate(stages):

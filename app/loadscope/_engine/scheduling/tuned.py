@@ -23,7 +23,7 @@ _WORKING_BYTES = 113 * MIB
 _LISTED_TENSOR_BYTES = 700
 _LISTED_CHUNK_BYTES = 200
 
-# A head start's time counts as opening, so a longer one would hide a slow drive.
+# A head start's time is not counted as reading, so a longer one would hide a slow drive.
 _HEAD_START_SHARE = 1 / 16
 
 _SUBMITS = 3
@@ -46,7 +46,8 @@ def tuned_schedule(plan: Plan, settings: LoadSettings, around: Surroundings) -> 
         stages = tuple((buffer.name,) for buffer in sorted(plan.buffers, key=_position_in_file))
     elif _chunks_per_drop(plan, settings, around) > 1:
         last = tuple(buffer.name for buffer in lenders(plan))
-        stages = tuple(buffer.name for buffer in plan.buffers if buffer.name not in last), last
+        first = tuple(buffer.name for buffer in plan.buffers if buffer.name not in last)
+        stages = (first, last)
     else:
         stages = (tuple(buffer.name for buffer in plan.buffers),)
     return Schedule(
@@ -115,7 +116,7 @@ def _with_ring(style: Style, plan: Plan, settings: LoadSettings, around: Surroun
         chunk_bytes = settings.chunk_bytes or _POOL_CHUNK_BYTES
     # Beside the slots, each reader may hold a chunk's mapped pages, or scratch for direct writes.
     room = (_WORKING_BYTES - _listed_bytes(plan, chunk_bytes)) // devices // chunk_bytes
-    if style.chunks_per_drop > 1:  # those pages have lent room, and slots take theirs
+    if style.chunks_per_drop > 1:  # the pages are in lent room, which leaves more for slots
         slots += style.readers
     elif mode is LoadMode.MMAP or (mode is LoadMode.DIO and style.direct):
         room -= style.readers
@@ -142,7 +143,8 @@ def _reader_count(buffer: Buffer, plan: Plan, settings: LoadSettings, around: Su
     devices = _device_count(plan)
     if buffer.kind is BufferKind.DEVICE:
         return _share_of_readers(total, devices)
-    return min(total, _HOST_READERS_BESIDE_A_DEVICE) if devices else total
+    goes_last = buffer.kind is BufferKind.MAPPED and _chunks_per_drop(plan, settings, around) > 1
+    return min(total, _HOST_READERS_BESIDE_A_DEVICE) if devices and not goes_last else total
 
 
 def _share_of_readers(total: int, devices: int) -> int:
