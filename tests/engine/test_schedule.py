@@ -10,7 +10,7 @@ from loadscope._engine.chunks import arrange, cut
 from loadscope._engine.schedule import Surroundings
 from loadscope._engine.scheduling import make_schedule
 from loadscope._model.reader import read_model
-from loadscope._plan.options import LoadMode, LoadSettings, Placement
+from loadscope._plan.options import LoadMode, LoadSettings, Placement, Route
 from loadscope._plan.planner import make_plan
 from tests.engine.cards import H100
 from tests.support.planning import llama_header
@@ -92,11 +92,11 @@ def test_a_head_start_is_short_and_needs_room_in_the_file_cache(model, ram_in_mo
     assert head_start_bytes <= size_bytes / 16
 
 
-def big_schedule(header, *, gpus=1, placement=None, settings=None, **around):
+def staged_schedule(header, *, gpus=1, placement=None, settings=None, **around):
     devices = [replace(H100, name=f"Vulkan{n}", index=n) for n in range(gpus)]
     placement = Placement(**(placement or {}))
     plan = make_plan(header, devices, placement)
-    settings = LoadSettings(placement, **(settings or {}))
+    settings = LoadSettings(placement, **{"host_visible_vidmem": False} | (settings or {}))
     return plan, make_schedule(plan, settings, replace(SERVER, **around))
 
 
@@ -109,6 +109,8 @@ def big_schedule(header, *, gpus=1, placement=None, settings=None, **around):
         ({}, {"placement": {"gpu_layers": 16}}, 1),
         ({}, {"placement": {"load_mode": LoadMode.NONE}}, 1),
         ({}, {"settings": {"chunk_bytes": 64 * MIB}}, 1),
+        ({}, {"settings": {"host_visible_vidmem": True}}, 1),
+        ({}, {"settings": {"host_visible_vidmem": True, "route": Route.STAGED}}, 16),
         ({}, {"cores": 8}, 1),
         ({}, {"cached": False}, 1),
         ({}, {"cached": None}, 1),
@@ -117,7 +119,7 @@ def big_schedule(header, *, gpus=1, placement=None, settings=None, **around):
 def test_mapped_host_tensors_go_last_only_when_many_readers_can_use_their_room(
     shape, change, batch
 ):
-    _, planned = big_schedule(llama_header(**shape), **change)
+    _, planned = staged_schedule(llama_header(**shape), **change)
     assert planned.styles["Vulkan0"].chunks_per_drop == batch
     assert planned.stages[1:] == ((("CPU_Mapped",),) if batch > 1 else ())
 
@@ -125,7 +127,7 @@ def test_mapped_host_tensors_go_last_only_when_many_readers_can_use_their_room(
 @pytest.mark.parametrize("vocab", [16000, 24000, 32000, 64000, 128256])
 @pytest.mark.parametrize("gpus", [1, 2, 4])
 def test_mapped_pages_never_take_more_room_than_was_lent(gpus, vocab):
-    plan, planned = big_schedule(llama_header(vocab=vocab), gpus=gpus)
+    plan, planned = staged_schedule(llama_header(vocab=vocab), gpus=gpus)
     styles = [planned.styles[device.name] for device in plan.devices]
     own_bytes = sum(style.chunk_bytes * style.slots for style in styles)
     mapped_bytes = sum(style.chunk_bytes * style.readers for style in styles)
@@ -137,13 +139,13 @@ def test_mapped_pages_never_take_more_room_than_was_lent(gpus, vocab):
     assert own_bytes <= 113 * MIB
 
 
-def footprint(model):
-    """What the default load holds for its lists and chunks in flight, and its number of blocks."""
+def footprint(model, settings):
+    """What a load holds for its lists and chunks in flight, and its number of blocks."""
     job = pickle.dumps(make_plan(model, [H100], Placement()))
     tracemalloc.start()
     try:
         plan = pickle.loads(job)
-        styles, kept = make_schedule(plan, LoadSettings(), SERVER).styles, {}
+        styles, kept = make_schedule(plan, settings, SERVER).styles, {}
         for buffer in plan.buffers:
             style = styles[buffer.name]
             layout = arrange(buffer, 0, style)
@@ -160,9 +162,11 @@ def footprint(model):
 @pytest.mark.parametrize(
     "shape", [{"layers": 181}, {"layers": 1111, "embd": 768, "ff": 2304, "vocab": 32000}]
 )
-def test_a_larger_model_takes_no_more_ram_and_no_more_allocations(shape):
-    usual_bytes, usual_blocks = footprint(llama_header())
-    larger_bytes, larger_blocks = footprint(llama_header(**shape))
+@pytest.mark.parametrize("vidmem", [True, False])
+def test_a_larger_model_takes_no_more_ram_and_no_more_allocations(shape, vidmem):
+    settings = LoadSettings(host_visible_vidmem=vidmem)
+    usual_bytes, usual_blocks = footprint(llama_header(), settings)
+    larger_bytes, larger_blocks = footprint(llama_header(**shape), settings)
     assert larger_bytes <= usual_bytes <= 113 * MIB
     assert larger_blocks <= usual_blocks
 

@@ -22,7 +22,7 @@ from loadscope._probes.file_cache import measure_cache
 from tests.support.loads import devices_with_blocks_of, load, load_verified
 from tests.support.models import write_llama
 
-CROWDED = {"readers": 12, "chunk_bytes": 128 * KIB}
+CROWDED = {"readers": 12, "chunk_bytes": 128 * KIB, "host_visible_vidmem": False}
 
 
 def test_a_batch_takes_one_call_for_each_shard():
@@ -72,9 +72,8 @@ def cached(tmp_path):
     return path
 
 
-@pytest.mark.parametrize("vidmem", [True, False])
-def test_host_tensors_that_lend_their_room_land_after_the_upload(cached, two_devices, vidmem):
-    run = load_verified(cached, host_visible_vidmem=vidmem, **CROWDED)
+def test_host_tensors_that_lend_their_room_land_after_the_upload(cached, two_devices):
+    run = load_verified(cached, **CROWDED)
     landed = [(each.buffer, t_s) for each in run.all(Landed) for t_s in each.times_s]
     uploads_s = [t_s for buffer, t_s in landed if buffer != "CPU_Mapped"]
     assert max(uploads_s) <= min(t_s for buffer, t_s in landed if buffer == "CPU_Mapped")
@@ -90,7 +89,7 @@ def test_batches_take_few_calls_and_little_ram_and_leave_nothing_mapped(
         return next(held).host.file_bytes
 
     log = tmp_path / "drops"
-    single = load(cached, readers=2)
+    single = load(cached, **CROWDED | {"readers": 2})
     batched = load(cached, faults={"log_drops": {"log_file": log}}, **CROWDED)
     chunks = batched.latest(Outcome).bytes_loaded / CROWDED["chunk_bytes"]
     assert chunks / 32 < len(log.read_text().splitlines()) < chunks * 0.8
@@ -113,7 +112,7 @@ def test_the_upload_still_overlaps_allocation(cached, one_device):
 
 def test_a_failed_upload_leaves_the_host_tensors_alone(cached, one_device):
     lost = {"fail": {"call": "vkQueueSubmit", "error": "VK_ERROR_DEVICE_LOST", "after": 5}}
-    run = load(cached, faults=lost, host_visible_vidmem=False, **CROWDED)
+    run = load(cached, faults=lost, **CROWDED)
     assert (run.status, run.latest(Outcome).failure.kind) == (
         Status.FAILED,
         FailureKind.DEVICE_LOST,
