@@ -4,6 +4,7 @@ import math
 import os
 import subprocess
 import sys
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -102,20 +103,18 @@ def test_nothing_is_left_of_another_theme_run_or_size(opened):
 
 
 def test_a_live_frame_paints_only_the_new_end(opened, monkeypatch):
-    records = full_load(600, samples_per_s=5, jitter=0)
+    records = full_load(600, samples_per_s=5)
     live = opened(until(records, 520))
     grow(live, until(records, 521)[len(live.run.records) :])
-    counts = []
+    counts = defaultdict(list)
 
-    def count_vram_points(_painter, frame, shapes):
-        if frame.top > 8 * GIB:
-            counts.append(sum(len(shape.points.T) for shape in shapes))
+    def count_points(_painter, frame, shapes):
+        counts[frame.top].append(sum(len(shape.points.T) for shape in shapes))
 
-    monkeypatch.setattr(plot, "paint_shapes", count_vram_points)
+    monkeypatch.setattr(plot, "paint_shapes", count_points)
     grow(live, until(records, 522)[len(live.run.records) :])
     live.chart.viewport().repaint()
-    in_part, whole = counts
-    assert in_part < whole / 5
+    assert [in_part < whole / 5 for in_part, whole in counts.values()] == [True] * 3
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from PySide6.QtCore import QRectF
 from loadscope._analysis.graphs.curves import curve
 from loadscope._analysis.graphs.scales import extent_of
 from loadscope._analysis.graphs.traces import Graph, Ink, Look, Origin, Trace, Unit
+from loadscope._gui.plots.changes import first_change_x
 from loadscope._gui.plots.frame import Frame
 from loadscope._gui.plots.shapes import shapes_of
 from loadscope._gui.theme import LIGHT
@@ -44,6 +45,16 @@ def test_a_step_stands_upright():
     xs, ys, _ = step.points
     assert ys.tolist() == [FRAME.y(value) for value in (0, 0, 5, 5)]
     assert xs[1] == xs[2] == pytest.approx(FRAME.x(50.2), abs=1)
+
+
+@pytest.mark.parametrize("look", [Look.LINE, Look.SHADED, Look.LAYER])
+def test_a_line_that_barely_wavers_changes_only_where_it_grows(look):
+    values = 4 + np.random.default_rng(0).normal(0, 1e-3, TIMES_S.size)
+    before, after = (
+        shapes(trace(np.where(end_s > TIMES_S, values, np.nan), look)) for end_s in (80, 90)
+    )
+    assert first_change_x(before, after) == pytest.approx(FRAME.x(80), abs=2)
+    assert after[0].points[1:] == pytest.approx(FRAME.y(4), abs=0.1)
 
 
 def test_a_lone_reading_gets_a_mark():

@@ -85,6 +85,7 @@ def _stretches(frame: Frame, traces: list[Trace]) -> Iterator[tuple[Trace, Float
     times_s = _joined(each.line.times_s for each in shown)
     crests = _joined(e.crest() if t.look in _FILLED else e.line.values for t, e in pairs)
     points = np.array((frame.xs(times_s[kept]), ys[kept], frame.ys(crests[kept])))
+    _lay_runs_level(points[1:], kept)
     _stand_steps_upright(points[0], points[1])
     firsts, ends = _between_gaps(points[1])
     trace_ends = np.cumsum([_GAP.size + each.line.values.size for each in shown])
@@ -97,6 +98,12 @@ def _outside_level_runs(ys: Floats) -> NDArray[np.intp]:
     levels = np.rint(ys * _LEVELS_PER_PX)
     steps = levels[1:] != levels[:-1]
     return 1 + np.flatnonzero(steps[1:] | steps[:-1])
+
+
+def _lay_runs_level(rows_of_ys: Floats, kept: NDArray[np.intp]) -> None:
+    """The least tilt would change with each new reading, and have the whole run repainted."""
+    (starts,) = (kept[1:] - kept[:-1] > 1).nonzero()
+    rows_of_ys[:, starts + 1] = rows_of_ys[:, starts]
 
 
 def _between_gaps(ys: Floats) -> NDArray[np.intp]:
