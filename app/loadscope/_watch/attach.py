@@ -19,6 +19,7 @@ from loadscope._watch.feeds import POLL_S, Feed, LogFile, Silence, feed_of, open
 from loadscope._watch.log.times import Moment, arrival
 from loadscope._watch.observer import FROM_OUTSIDE, Observer, ggml_variables
 from loadscope._watch.reading import Ending, Reading
+from loadscope._watch.refusals import REFUSALS
 from loadscope._watch.runtimes import Lookout, RunningProgram, describe
 from loadscope._watch.session import NEVER, StopWhen, WatchSession
 from loadscope._watch.traces import is_idle_server, log_of, model_of, most_logged_bytes
@@ -90,7 +91,7 @@ class AttachSession(WatchSession):
             yield Note(0.0, FROM_OUTSIDE)
             yield PhaseStart(0.0, Phase.OPEN)
             variables: dict[str, str] = {}
-            with suppress(psutil.Error, OSError):
+            with suppress(*REFUSALS):
                 observer.folder, variables = Path(process.cwd()), ggml_variables(process.environ())
             yield from observer.introduce(model_of(family.members.values()), variables)
             feed = yield from self._open_log(process, reading, observer)
@@ -139,4 +140,9 @@ def _open_process(pid: int) -> tuple[psutil.Process, RunningProgram]:
     except (psutil.NoSuchProcess, ValueError, OverflowError) as error:
         raise InputError(
             f"There is no process {pid}.", "`loadscope watch --list` shows the running ones."
+        ) from error
+    except OSError as error:
+        raise InputError(
+            f"Cannot open process {pid}: {error.strerror}.",
+            "It may be starting or ending. Try again.",
         ) from error

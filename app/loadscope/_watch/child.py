@@ -17,6 +17,7 @@ from loadscope._base.errors import InputError
 from loadscope._base.units import KIB
 from loadscope._watch.family import MARK_VARIABLE, Family
 from loadscope._watch.feeds import Clock, PipeFeed
+from loadscope._watch.refusals import REFUSALS
 from loadscope._watch.warden import kill_all
 
 _GRACE_S = 3.0
@@ -86,7 +87,7 @@ class Child:
         self._tell_warden([self._program.pid])
         self._inherited_peak_bytes = _own_peak_bytes()
         self.family.session = self._program.pid
-        with suppress(psutil.NoSuchProcess):  # on Windows, it may be gone already
+        with suppress(*REFUSALS):  # on Windows, it may be gone already
             self.family.adopt(psutil.Process(self._program.pid))
 
     def is_running(self) -> bool:
@@ -114,7 +115,7 @@ class Child:
             return
         self.is_running()
         for member in self.family.members.values():
-            with suppress(psutil.Error):
+            with suppress(*REFUSALS):
                 member.terminate()
         if not self._wait_for_all():
             kill_all(self.family.members.values())

@@ -6,6 +6,8 @@ from contextlib import suppress
 
 import psutil
 
+from loadscope._watch.refusals import REFUSALS
+
 # Set for a launched program, so that a daemon that leaves its parent and session is still known.
 MARK_VARIABLE = "LOADSCOPE_LAUNCH"
 # In refreshes. A process that is still being made may not yet show its parent or its variables.
@@ -25,7 +27,7 @@ class Family:
 
     def adopt(self, root: psutil.Process, *, with_descendants: bool = False) -> None:
         self.members[root.pid] = root
-        with suppress(psutil.Error):
+        with suppress(*REFUSALS):
             descendants = root.children(recursive=True) if with_descendants else []
             self.members |= {each.pid: each for each in descendants if each.pid != os.getpid()}
         self._pids = tuple(self.members)
@@ -56,7 +58,7 @@ class Family:
         return joined
 
     def _is_kin(self, process: psutil.Process, parent_pid: int) -> bool:
-        with suppress(psutil.Error, OSError):
+        with suppress(*REFUSALS):
             if parent := self.members.get(parent_pid):
                 # Windows keeps the id of a parent long gone, which another process may now have.
                 return parent.create_time() <= process.create_time()
@@ -69,7 +71,7 @@ class Family:
 def _with_parents(pids: set[int]) -> dict[int, tuple[psutil.Process, int]]:
     found = {}
     for pid in pids:
-        with suppress(psutil.Error):
+        with suppress(*REFUSALS):
             process = psutil.Process(pid)
             found[pid] = process, process.ppid()
     return found
@@ -80,7 +82,7 @@ def _is_alive(process: psutil.Process) -> bool:
         if not process.is_running():
             return False
         return sys.platform == "win32" or process.status() != psutil.STATUS_ZOMBIE
-    except psutil.AccessDenied:
+    except (psutil.AccessDenied, OSError):
         return True
     except psutil.Error:
         return False

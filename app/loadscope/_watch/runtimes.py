@@ -2,12 +2,17 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePath
+from typing import TypeVar
 
 import psutil
+
+from loadscope._watch.refusals import REFUSALS
+
+T = TypeVar("T")
 
 _LLAMA_CPP = re.compile(r"llama-(?!swap|quantize|gguf)[\w-]+|llamafile.*|rpc-server")
 _CLIENTS = ("docker", "podman", "ssh", "wsl", "lms")
@@ -41,9 +46,10 @@ def runtime_of(name: str, command: Sequence[str]) -> str | None:
 
 def describe(process: psutil.Process) -> RunningProgram:
     """Raises psutil.NoSuchProcess."""
-    facts = process.as_dict(["name", "cmdline", "memory_info"])
-    name, command = facts["name"] or f"process {process.pid}", tuple(facts["cmdline"] or ())
-    rss_bytes = facts["memory_info"].rss if facts["memory_info"] else None
+    with process.oneshot():
+        name = _answer(process.name) or f"process {process.pid}"
+        command = tuple(_answer(process.cmdline) or ())
+        rss_bytes = _answer(lambda: process.memory_info().rss)
     return RunningProgram(process.pid, name, command, runtime_of(name, command), rss_bytes)
 
 
@@ -94,11 +100,18 @@ class Lookout:
         return self._text.lower() in " ".join((program.name, *program.command)).lower()
 
 
+def _answer(question: Callable[[], T]) -> T | None:
+    try:
+        return question()
+    except (psutil.AccessDenied, psutil.ZombieProcess, OSError):
+        return None
+
+
 def _shells_among(programs: Iterable[RunningProgram]) -> set[int]:
     return {p.pid for p in programs if p.command and PurePath(p.command[0]).name in _SHELLS}
 
 
 def _describe_all(pids: set[int]) -> Iterator[RunningProgram]:
     for pid in sorted(pids):
-        with suppress(psutil.Error):
+        with suppress(*REFUSALS):
             yield describe(psutil.Process(pid))

@@ -12,6 +12,7 @@ from loadscope._base.errors import InputError
 from loadscope._base.units import MIB
 from loadscope._watch.command import model_named_in
 from loadscope._watch.feeds import LogFile
+from loadscope._watch.refusals import REFUSALS
 from loadscope._watch.runtimes import describe, starts_a_load
 
 
@@ -19,9 +20,9 @@ def model_of(processes: Iterable[psutil.Process]) -> Path | None:
     """From a command line, or else from the files that are open."""
     for process in processes:
         folder = Path()
-        with suppress(psutil.Error, OSError):
+        with suppress(*REFUSALS):
             folder = Path(process.cwd())
-        with suppress(psutil.Error, OSError):
+        with suppress(*REFUSALS):
             if path := model_named_in(process.cmdline()[1:], folder):
                 return path
             for file in process.open_files():
@@ -34,7 +35,7 @@ def log_of(process: psutil.Process) -> LogFile | None:
     """The file that its output goes to, if there is one that we can find."""
     if log := _error_output(process):
         return log
-    with suppress(psutil.Error):
+    with suppress(*REFUSALS):
         # Ollama copies what its runners print to its own log.
         for server in filter(None, (process.parent(), process)):
             is_ollama = describe(server).runtime == "Ollama"
@@ -46,14 +47,14 @@ def log_of(process: psutil.Process) -> LogFile | None:
 def most_logged_bytes(new: psutil.Process, family: Iterable[psutil.Process]) -> int:
     """How much of the end of its log can be a new process's. Before that lie others' loads."""
     if sys.platform == "linux" and _error_output(new):
-        with suppress(psutil.Error, OSError, AttributeError):  # a kernel may not count them
+        with suppress(*REFUSALS, AttributeError):  # a kernel may not count them
             return min(MIB, sum(member.io_counters().write_chars for member in family))
     return MIB
 
 
 def is_idle_server(processes: Iterable[psutil.Process]) -> bool:
     """Ollama with no model loaded: the loads in its log are of models long gone."""
-    with suppress(psutil.Error):
+    with suppress(*REFUSALS):
         programs = list(map(describe, processes))
         is_ollama = any(program.runtime == "Ollama" for program in programs)
         return is_ollama and not any(map(starts_a_load, programs))

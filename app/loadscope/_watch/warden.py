@@ -12,15 +12,18 @@ from contextlib import suppress
 
 import psutil
 
+from loadscope._watch.refusals import REFUSALS
+
 
 def kill_all(processes: Iterable[psutil.Process]) -> None:
     """With their descendants. psutil refuses a process id that has been reused."""
     doomed = []
     for process in processes:
-        with suppress(psutil.Error):
-            doomed += [process, *process.children(recursive=True)]
+        doomed.append(process)
+        with suppress(*REFUSALS):
+            doomed += process.children(recursive=True)
     for process in doomed:
-        with suppress(psutil.Error):
+        with suppress(*REFUSALS):
             process.kill()
 
 
@@ -38,7 +41,7 @@ def _main() -> None:
     pids, processes = [], []
     for line in sys.stdin.buffer:
         pids.append(int(line))
-        with suppress(psutil.Error):
+        with suppress(*REFUSALS):
             processes.append(psutil.Process(pids[-1]))
     kill_all(processes)
     if pids:
