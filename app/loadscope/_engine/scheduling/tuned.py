@@ -40,11 +40,12 @@ _SEQUENTIAL_READERS = {DriveKind.SPINNING: 1, DriveKind.NETWORK: 2}
 
 
 def tuned_schedule(plan: Plan, settings: LoadSettings, around: Surroundings) -> Schedule:
+    chunks_per_drop = _chunks_per_drop(plan, settings, around)
     if _repacks_in_order(plan, settings):
         stages = load_order(plan, settings.repack_order)
     elif _from_disk(settings, around) and around.drive in _SEQUENTIAL_READERS:
         stages = tuple((buffer.name,) for buffer in sorted(plan.buffers, key=_position_in_file))
-    elif _chunks_per_drop(plan, settings, around) > 1:
+    elif chunks_per_drop > 1:
         last = tuple(buffer.name for buffer in lenders(plan))
         first = tuple(buffer.name for buffer in plan.buffers if buffer.name not in last)
         stages = (first, last)
@@ -52,7 +53,10 @@ def tuned_schedule(plan: Plan, settings: LoadSettings, around: Surroundings) -> 
         stages = (tuple(buffer.name for buffer in plan.buffers),)
     return Schedule(
         stages,
-        {buffer.name: _style(buffer, plan, settings, around) for buffer in plan.buffers},
+        {
+            buffer.name: _style(buffer, plan, settings, around, chunks_per_drop)
+            for buffer in plan.buffers
+        },
         MemoryWishes(settings.host_visible_vidmem, settings.sysmem_fallback),
         follows_llama=False,
         transfer_queue=True,
@@ -64,24 +68,26 @@ def drive_readers(drive: DriveKind) -> int:
     return _SEQUENTIAL_READERS.get(drive, _MAX_READERS_FROM_DISK)
 
 
-def _style(buffer: Buffer, plan: Plan, settings: LoadSettings, around: Surroundings) -> Style:
+def _style(
+    buffer: Buffer, plan: Plan, settings: LoadSettings, around: Surroundings, chunks_per_drop: int
+) -> Style:
     if buffer.kind is BufferKind.REPACK and settings.repack_order is not RepackOrder.AUTO:
         return replace(whole_tensor_style(buffer, settings.repack_order), drops_pages=True)
     device = next((each for each in plan.devices if each.name == buffer.device), None)
     block_bytes = max(_MIN_BLOCK_BYTES, buffer.size_bytes // _BLOCKS)
+    has_loan = chunks_per_drop > 1
     style = Style(
         Order.FILE,
         settings.chunk_bytes or CHUNK_BYTES,
         min(block_bytes, buffer.block_bytes or block_bytes),
         coalesce=buffer.kind is not BufferKind.REPACK,
-        readers=settings.readers or _reader_count(buffer, plan, settings, around),
+        readers=settings.readers or _reader_count(buffer, plan, settings, around, has_loan),
         from_disk=_from_disk(settings, around),
         in_stretches=_relies_on_read_ahead(settings, around),
         drops_pages=True,
         commits_pages=device is None or device.kind is DeviceKind.SOFTWARE,
     )
-    chunks_per_drop = _chunks_per_drop(plan, settings, around)
-    if buffer.kind is BufferKind.MAPPED and chunks_per_drop > 1:
+    if has_loan and buffer.kind is BufferKind.MAPPED:
         return replace(style, chunk_bytes=settings.chunk_bytes or LENDER_CHUNK_BYTES)
     if device is None or buffer.kind is not BufferKind.DEVICE:
         return style
@@ -131,10 +137,11 @@ def _listed_bytes(plan: Plan, chunk_bytes: int) -> int:
     return tensors * _LISTED_TENSOR_BYTES + plan.tensor_bytes // chunk_bytes * _LISTED_CHUNK_BYTES
 
 
-def _reader_count(buffer: Buffer, plan: Plan, settings: LoadSettings, around: Surroundings) -> int:
+def _reader_count(
+    buffer: Buffer, plan: Plan, settings: LoadSettings, around: Surroundings, has_loan: bool
+) -> int:
     if not _from_disk(settings, around):
-        maps = settings.placement.load_mode is LoadMode.MMAP
-        lacks_room = maps and _chunks_per_drop(plan, settings, around) == 1
+        lacks_room = settings.placement.load_mode is LoadMode.MMAP and not has_loan
         total = min(around.cores, _MAX_MAPPING_READERS if lacks_room else _MAX_READERS)
     elif around.drive in _SEQUENTIAL_READERS:
         return _SEQUENTIAL_READERS[around.drive]
@@ -143,7 +150,7 @@ def _reader_count(buffer: Buffer, plan: Plan, settings: LoadSettings, around: Su
     devices = _device_count(plan)
     if buffer.kind is BufferKind.DEVICE:
         return _share_of_readers(total, devices)
-    goes_last = buffer.kind is BufferKind.MAPPED and _chunks_per_drop(plan, settings, around) > 1
+    goes_last = has_loan and buffer.kind is BufferKind.MAPPED
     return min(total, _HOST_READERS_BESIDE_A_DEVICE) if devices and not goes_last else total
 
 
