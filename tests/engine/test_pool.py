@@ -11,7 +11,7 @@ from loadscope._capture.records import FailureKind, Landed, Note, Outcome, Statu
 from loadscope._engine.native import aio
 from loadscope._plan.device import DeviceKind
 from loadscope._plan.options import LoadMode
-from loadscope._probes.file_cache import measure_cache
+from tests.engine.caching import cache_or_skip
 from tests.support.loads import devices, load, load_verified, printed
 from tests.support.models import write_llama
 
@@ -34,11 +34,7 @@ def pooled(**changes):
 @pytest.fixture
 def cached(tmp_path):
     path = write_llama(tmp_path / "split.gguf", layers=6, embd=512, ff=1024, shards=3)
-    shards = list(tmp_path.glob("*.gguf"))
-    for shard in shards:
-        shard.read_bytes()
-    if (measure_cache(shards).cached_share or 0) < 1:
-        pytest.skip("the model has to be known to be cached")
+    cache_or_skip(tmp_path)
     return path
 
 

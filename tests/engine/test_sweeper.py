@@ -18,7 +18,7 @@ from loadscope._capture.records import (
     Use,
 )
 from loadscope._engine.sweeper import Sweeper
-from loadscope._probes.file_cache import measure_cache
+from tests.engine.caching import cache_or_skip
 from tests.support.loads import devices_with_blocks_of, load, load_verified
 from tests.support.models import write_llama
 
@@ -64,11 +64,7 @@ def cached(tmp_path):
     if sys.platform != "linux":
         pytest.skip("the model has to be known to be cached")
     path = write_llama(tmp_path / "split.gguf", layers=6, embd=1024, ff=4096, vocab=8000, shards=3)
-    shards = list(tmp_path.glob("*.gguf"))
-    for shard in shards:
-        shard.read_bytes()
-    if (measure_cache(shards).cached_share or 0) < 1:
-        pytest.skip("the model has to be known to be cached")
+    cache_or_skip(tmp_path)
     return path
 
 
