@@ -34,6 +34,7 @@ class Benchmark:
         self.device = device
         self.folder = arguments.folder
         self.repeat = arguments.repeat
+        self.monitored_modes = WARM_MODES[:1] if arguments.monitor_default else WARM_MODES
         self.folder.mkdir(parents=True, exist_ok=True)
         self.model = self.model_of(arguments.model)
         self.timer = build_timer(arguments.llama, self.folder)
@@ -104,7 +105,7 @@ class Benchmark:
             "whole load": lambda run: run.loaded_bytes / run.seconds,
             "data phase": lambda run: run.data_bytes_per_s,
         }
-        for ours in (Ours("tuned", *mode) for mode in WARM_MODES):
+        for ours in (Ours("tuned", *mode) for mode in self.monitored_modes):
             load = partial(ours.load_from_here, self.model)
             results = self.interleave([True, False], load, PAIRS_PER_REPEAT)
             for span, rate_of in spans.items():
@@ -179,6 +180,9 @@ def main():
     parser.add_argument("--model", choices=SHAPES, default="8-gib")
     parser.add_argument("--sections", nargs="+", choices=sections, default=sections)
     parser.add_argument("--repeat", type=int, default=5)
+    parser.add_argument(
+        "--monitor-default", action="store_true", help="only the default toggles in that section"
+    )
     parser.add_argument("--llama", type=Path, default=llama.prefix(), help="llama.cpp's prefix")
     arguments = parser.parse_args()
     listed = list_devices()

@@ -68,8 +68,9 @@ def cached(tmp_path):
     return path
 
 
-def test_host_tensors_that_lend_their_room_land_after_the_upload(cached, two_devices):
-    run = load_verified(cached, **CROWDED)
+@pytest.mark.parametrize("vidmem", [True, False])
+def test_host_tensors_that_lend_their_room_land_after_the_upload(cached, two_devices, vidmem):
+    run = load_verified(cached, **CROWDED | {"host_visible_vidmem": vidmem})
     landed = [(each.buffer, t_s) for each in run.all(Landed) for t_s in each.times_s]
     uploads_s = [t_s for buffer, t_s in landed if buffer != "CPU_Mapped"]
     assert max(uploads_s) <= min(t_s for buffer, t_s in landed if buffer == "CPU_Mapped")
@@ -77,16 +78,17 @@ def test_host_tensors_that_lend_their_room_land_after_the_upload(cached, two_dev
     assert phases == "baseline open allocate upload hold verify unload"
 
 
+@pytest.mark.parametrize("vidmem", [True, False])
 def test_batches_take_few_calls_and_little_ram_and_leave_nothing_mapped(
-    cached, one_device, tmp_path
+    cached, one_device, tmp_path, vidmem
 ):
     def mapped_at_rest_bytes(run):
         held = (each for each in run.all(Sample) if each.t_s > run.start_of(Phase.HOLD))
         return next(held).host.file_bytes
 
-    log = tmp_path / "drops"
-    single = load(cached, **CROWDED | {"readers": 2})
-    batched = load(cached, faults={"log_drops": {"log_file": log}}, **CROWDED)
+    log, options = tmp_path / "drops", CROWDED | {"host_visible_vidmem": vidmem}
+    single = load(cached, **options | {"readers": 2})
+    batched = load(cached, faults={"log_drops": {"log_file": log}}, **options)
     chunks = batched.latest(Outcome).bytes_loaded / CROWDED["chunk_bytes"]
     assert chunks / 32 < len(log.read_text().splitlines()) < chunks * 0.8
     assert mapped_at_rest_bytes(batched) == pytest.approx(mapped_at_rest_bytes(single), abs=6 * MIB)

@@ -98,7 +98,7 @@ def _style(
     waits = held_up and not style.from_disk
     style = replace(
         style,
-        direct=_writes_directly(settings),
+        direct=direct and settings.route is not Route.STAGED,
         head_start_bytes=_head_start_bytes(buffer, plan, around) if style.in_stretches else 0,
         chunks_per_drop=chunks_per_drop,
         allocating_holds_up_copies=held_up,
@@ -163,17 +163,11 @@ def _chunks_per_drop(plan: Plan, settings: LoadSettings, around: Surroundings) -
     devices = _device_count(plan)
     if not devices or _from_disk(settings, around) or _repacks_in_order(plan, settings):
         return 1
-    if _writes_directly(settings):  # the larger ring would only delay the turn to it
-        return 1
     readers = settings.readers or _share_of_readers(min(around.cores, _MAX_READERS), devices)
     if readers * devices < _READERS_THAT_CROWD_THE_GIL:
         return 1
     chunk_bytes = settings.chunk_bytes or CHUNK_BYTES
     return batch_chunks(plan, devices=devices, readers_each=readers, chunk_bytes=chunk_bytes)
-
-
-def _writes_directly(settings: LoadSettings) -> bool:
-    return settings.host_visible_vidmem and settings.route is not Route.STAGED
 
 
 def _from_disk(settings: LoadSettings, around: Surroundings) -> bool:
