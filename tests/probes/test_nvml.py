@@ -103,6 +103,37 @@ def test_a_change_between_two_calls_is_not_shown_as_another_programs(
     assert readings[-1]["process_bytes"] == 3 * GIB + 2 * change_bytes
 
 
+@pytest.mark.parametrize("change_bytes", [160 * MIB, -160 * MIB])
+def test_nor_is_a_change_between_every_two_calls(nvml, recording, change_bytes):
+    card = nvml.add(CARD, used_bytes=5 * GIB, processes={10: 3 * GIB})
+
+    def change(_call):
+        card.used_bytes += change_bytes
+        card.processes[10] += change_bytes
+
+    with gpu_panel(CARD, recording.reporter, {}) as panel:
+        panel.read([10])
+        nvml.before_call = change
+        readings = [panel.read([10])]
+        nvml.before_call = lambda _call: None
+        readings.append(panel.read([10]))
+    assert [values["used_bytes"] - values["process_bytes"] for values in readings] == [2 * GIB] * 2
+    assert readings[-1]["process_bytes"] == card.processes[10]
+
+
+def test_another_program_that_keeps_allocating_still_shows(nvml, recording):
+    card = nvml.add(CARD, used_bytes=3 * GIB, processes={10: 3 * GIB})
+
+    def allocate(_call):
+        card.used_bytes += 100 * MIB
+
+    with gpu_panel(CARD, recording.reporter, {}) as panel:
+        panel.read([10])
+        nvml.before_call = allocate
+        totals_bytes = [panel.read([10])["used_bytes"] for _ in range(6)]
+    assert 3 * GIB < totals_bytes[1] < totals_bytes[3] < totals_bytes[5]
+
+
 def test_a_process_that_left_the_list_holds_nothing(kernel, nvml, recording):
     card = nvml.add(CARD, used_bytes=GIB, processes={10: GIB})
     with gpu_panel(CARD, recording.reporter, {}) as panel:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from typing import Any
 
-from loadscope._base.units import KIB
+from loadscope._base.units import KIB, MIB
 from loadscope._capture.machine import PcieLink
 from loadscope._plan.device import Device
 from loadscope._probes.linux.files import kernel_path
@@ -15,6 +15,7 @@ from loadscope._probes.probe import Capacity, Findings, Probe, UnavailableError,
 NVIDIA_VENDOR_ID = 0x10DE
 SLOW_PERIOD_S = 0.25
 
+_DRIVER_DRIFT_BYTES = 16 * MIB  # what the driver takes for a process without charging it
 _FIRST_PID_NAMESPACE = 0xEFFFFFFC  # the kernel's fixed inode number for it
 _NO_RESERVED = Unknown("This NVIDIA driver counts its reserved memory as used.")
 _NOT_PER_PROCESS = Unknown("NVML gives no figure per process under Windows' display driver model.")
@@ -132,6 +133,7 @@ class NvmlMemory(_CardProbe):
         self._findings: dict[str, Any] = {}
         self._pids: Sequence[int] = ()
         self._others_bytes = 0
+        self._skipped_last = False
         self._slow_due_s = 0.0
         self._shares_our_pids = _in_first_pid_namespace()
 
@@ -142,15 +144,26 @@ class NvmlMemory(_CardProbe):
         slow_due = time.monotonic() >= self._slow_due_s
         moved = memory["used_bytes"] != self._findings.get("used_bytes")
         if slow_due or moved or tuple(pids) != self._pids:
-            self._pids = tuple(pids)
-            process_bytes = self._process_bytes(self._card, pids)
-            memory = self._matching(process_bytes, memory, self._card.memory())
-            self._findings.update(memory, process_bytes=process_bytes)
+            self._read_pair(self._card, tuple(pids), memory)
         if slow_due:
             self._slow_due_s = time.monotonic() + SLOW_PERIOD_S
             bar_bytes = self._card.or_unknown(self._card.bar_used_bytes, "the use of BAR1")
             self._findings["visible_used_bytes"] = bar_bytes
         return self._findings
+
+    def _read_pair(self, card: Card, pids: tuple[int, ...], before: Findings) -> None:
+        """With an allocation on both sides, no total fits. Then the last pair stands, once."""
+        process_bytes = self._process_bytes(card, pids)
+        memory = self._matching(process_bytes, before, card.memory())
+        torn = (
+            not isinstance(process_bytes, Unknown)
+            and abs(memory["used_bytes"] - process_bytes - self._others_bytes) > _DRIVER_DRIFT_BYTES
+        )
+        has_last_pair = bool(self._findings) and pids == self._pids
+        self._skipped_last = torn and has_last_pair and not self._skipped_last
+        if not self._skipped_last:
+            self._pids = pids
+            self._findings.update(memory, process_bytes=process_bytes)
 
     def _matching(
         self, process_bytes: int | Unknown, before: Findings, after: Findings
