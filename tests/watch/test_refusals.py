@@ -15,7 +15,7 @@ from loadscope._capture.records import Status
 from loadscope._watch.attach import AttachSession
 from loadscope._watch.child import Child
 from loadscope._watch.runtimes import Lookout, list_programs
-from loadscope._watch.warden import kill_all
+from loadscope._watch.warden import _kill_group, kill_all
 from tests.support.watching import running, script, wait_until, watch
 
 QUESTIONS = ["name", "cmdline", "memory_info", "ppid", "parent", "children", "is_running", "status"]
@@ -96,3 +96,12 @@ def test_a_program_whose_children_are_unknown_is_still_killed(refuse, sleeper):
     kill_all([psutil.Process(sleeper.pid)])
 
     assert sleeper.wait(30) != 0
+
+
+def test_a_group_whose_leader_may_be_a_stranger_is_spared(refuse, monkeypatch, sleeper):
+    leader, signalled = psutil.Process(sleeper.pid), []
+    monkeypatch.setattr(os, "killpg", lambda *call: signalled.append(call), raising=False)
+    refuse("is_running")
+    _kill_group(sleeper.pid, [leader])
+
+    assert signalled == []

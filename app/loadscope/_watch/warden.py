@@ -29,11 +29,11 @@ def kill_all(processes: Iterable[psutil.Process]) -> None:
 
 def _kill_group(leader_pid: int, ours: list[psutil.Process]) -> None:
     """Orphans keep the program's process group, unless its number has gone to another program."""
-    reused = psutil.pid_exists(leader_pid) and not any(
-        process.pid == leader_pid and process.is_running() for process in ours
-    )
-    if sys.platform != "win32" and not reused:
-        with suppress(OSError):
+    with suppress(*REFUSALS):
+        reused = psutil.pid_exists(leader_pid) and not any(
+            process.pid == leader_pid and process.is_running() for process in ours
+        )
+        if sys.platform != "win32" and not reused:
             os.killpg(leader_pid, signal.SIGKILL)
 
 
