@@ -242,6 +242,13 @@ def test_a_failure_is_marked_where_it_happened():
     assert (stop.t_s, stop.text) == (1.25, "Device lost · Vulkan0 · output.weight")
 
 
+@pytest.mark.parametrize("status", [Status.FAILED, Status.CANCELLED])
+def test_the_phase_that_was_cut_short_ends_at_the_mark(status):
+    ending = PhaseStart(2.5, Phase.UNLOAD), Outcome(3, status, seconds=1.25)
+    bands = stretch_of(small_run(PhaseStart(0.5, Phase.UPLOAD), *ending)).bands
+    assert [(band.start_s, band.end_s) for band in bands[-2:]] == [(0.5, 1.25), (2.5, 3)]
+
+
 def test_a_watched_program_shows_signs_of_its_uploads_labelled_as_such():
     def sample(t_s):
         counts = {"read_call_bytes": 1, "file_bytes": 2, "network_sent_bytes": 3}

@@ -1,6 +1,6 @@
 """A run's extent in time: its zero, its phases, its failure, and the part worth showing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from loadscope._analysis.facts import Facts
 from loadscope._analysis.graphs.traces import Mark
@@ -81,7 +81,7 @@ def stretch_of(run: Run) -> Stretch:
         load_end_s=end_s,
         focus=_span(first_s - length_s * _LEAD_SHARE, min(last_s, end_s + tail_s, *chores_s)),
         whole=_span(0.0, last_s),
-        bands=bands,
+        bands=tuple(_cut_at(stop.t_s, band) for band in bands) if stop else bands,
         stop=stop,
         failed=run.status is Status.FAILED,
         open_ended=ended_s is None and not facts.outcome,
@@ -124,6 +124,12 @@ def _bands(run: Run) -> tuple[Band, ...]:
             marks.append(mark)
     ends_s = [*(mark.t_s for mark in marks[1:]), run.end_s]
     return tuple(Band(m.phase, m.t_s, end_s) for m, end_s in zip(marks, ends_s, strict=False))
+
+
+def _cut_at(stop_s: float, band: Band) -> Band:
+    """The clean-up after a failure is no part of the phase that failed."""
+    end_s = max(band.start_s, min(band.end_s, stop_s))
+    return replace(band, end_s=end_s) if band.in_load else band
 
 
 def _stop(facts: Facts) -> Mark | None:
