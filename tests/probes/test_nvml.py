@@ -104,7 +104,8 @@ def test_a_change_between_two_calls_is_not_shown_as_another_programs(
 
 
 @pytest.mark.parametrize("change_bytes", [160 * MIB, -160 * MIB])
-def test_nor_is_a_change_between_every_two_calls(nvml, recording, change_bytes):
+@pytest.mark.parametrize("torn_reads", [1, 2])
+def test_nor_is_a_change_between_every_two_calls(nvml, recording, change_bytes, torn_reads):
     card = nvml.add(CARD, used_bytes=5 * GIB, processes={10: 3 * GIB})
 
     def change(_call):
@@ -114,7 +115,7 @@ def test_nor_is_a_change_between_every_two_calls(nvml, recording, change_bytes):
     with gpu_panel(CARD, recording.reporter, {}) as panel:
         panel.read([10])
         nvml.before_call = change
-        readings = [panel.read([10])]
+        readings = [panel.read([10]) for _ in range(torn_reads)][:1]
         nvml.before_call = lambda _call: None
         readings.append(panel.read([10]))
     assert [values["used_bytes"] - values["process_bytes"] for values in readings] == [2 * GIB] * 2

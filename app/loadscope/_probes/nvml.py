@@ -133,6 +133,7 @@ class NvmlMemory(_CardProbe):
         self._findings: dict[str, Any] = {}
         self._pids: Sequence[int] = ()
         self._others_bytes = 0
+        self._was_torn = False
         self._skipped_last = False
         self._slow_due_s = 0.0
         self._shares_our_pids = _in_first_pid_namespace()
@@ -143,7 +144,7 @@ class NvmlMemory(_CardProbe):
         memory = self._card.memory()
         slow_due = time.monotonic() >= self._slow_due_s
         moved = memory["used_bytes"] != self._findings.get("used_bytes")
-        if slow_due or moved or tuple(pids) != self._pids:
+        if slow_due or moved or self._was_torn or tuple(pids) != self._pids:
             self._read_pair(self._card, tuple(pids), memory)
         if slow_due:
             self._slow_due_s = time.monotonic() + SLOW_PERIOD_S
@@ -155,12 +156,12 @@ class NvmlMemory(_CardProbe):
         """With an allocation on both sides, no total fits. Then the last pair stands, once."""
         process_bytes = self._process_bytes(card, pids)
         memory = self._matching(process_bytes, before, card.memory())
-        torn = (
+        self._was_torn = (
             not isinstance(process_bytes, Unknown)
             and abs(memory["used_bytes"] - process_bytes - self._others_bytes) > _DRIVER_DRIFT_BYTES
         )
         has_last_pair = bool(self._findings) and pids == self._pids
-        self._skipped_last = torn and has_last_pair and not self._skipped_last
+        self._skipped_last = self._was_torn and has_last_pair and not self._skipped_last
         if not self._skipped_last:
             self._pids = pids
             self._findings.update(memory, process_bytes=process_bytes)
