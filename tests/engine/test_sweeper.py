@@ -8,6 +8,7 @@ import pytest
 from loadscope._base.units import KIB, MIB
 from loadscope._capture.readings import Sample
 from loadscope._capture.records import (
+    DeviceRoute,
     FailureKind,
     Held,
     Landed,
@@ -15,11 +16,13 @@ from loadscope._capture.records import (
     Phase,
     PhaseStart,
     Status,
+    UploadPath,
     Use,
 )
 from loadscope._engine.sweeper import Sweeper
+from loadscope._probes.nvml import NVIDIA_VENDOR_ID
 from tests.engine.caching import cache_or_skip
-from tests.support.loads import devices_with_blocks_of, load, load_verified
+from tests.support.loads import devices, devices_with_blocks_of, load, load_verified
 from tests.support.models import write_llama
 
 CROWDED = {"readers": 12, "chunk_bytes": 128 * KIB, "host_visible_vidmem": False}
@@ -94,6 +97,13 @@ def test_batches_take_few_calls_and_little_ram_and_leave_nothing_mapped(
     assert mapped_at_rest_bytes(batched) == pytest.approx(mapped_at_rest_bytes(single), abs=6 * MIB)
     peaks_bytes = [run.latest(Outcome).peak_rss_bytes for run in (batched, single)]
     assert peaks_bytes[0] < peaks_bytes[1] + 32 * MIB
+
+
+def test_batches_go_on_through_the_turn_from_direct_writes_to_staging(cached, one_device):
+    options = CROWDED | {"host_visible_vidmem": True, "chunk_bytes": 16 * KIB}
+    run = load_verified(cached, on=devices(vendor_id=NVIDIA_VENDOR_ID), **options)
+    assert [route.path for route in run.all(DeviceRoute)] == [UploadPath.DIRECT, UploadPath.MIXED]
+    assert run.all(Landed)[0].buffer == "Vulkan0"
 
 
 def test_the_upload_still_overlaps_allocation(cached, one_device):
