@@ -10,7 +10,7 @@ from loadscope._engine.chunks import arrange, cut
 from loadscope._engine.schedule import Surroundings
 from loadscope._engine.scheduling import make_schedule
 from loadscope._model.reader import read_model
-from loadscope._plan.options import LoadMode, LoadSettings, Placement
+from loadscope._plan.options import LoadMode, LoadSettings, Placement, Route
 from loadscope._plan.planner import make_plan
 from tests.engine.cards import H100
 from tests.support.planning import llama_header
@@ -110,6 +110,7 @@ def staged_schedule(header, *, gpus=1, placement=None, settings=None, **around):
         ({}, {"placement": {"load_mode": LoadMode.NONE}}, 1),
         ({}, {"settings": {"chunk_bytes": 64 * MIB}}, 1),
         ({}, {"settings": {"host_visible_vidmem": True}}, 16),
+        ({}, {"settings": {"host_visible_vidmem": True, "route": Route.STAGED}}, 16),
         ({}, {"cores": 8}, 1),
         ({}, {"cached": False}, 1),
         ({}, {"cached": None}, 1),
