@@ -166,13 +166,13 @@ def test_a_daemon_that_leaves_its_parent_and_its_session_is_watched_and_ended():
 @linux_only
 def test_a_program_can_still_print_while_it_shuts_down(tmp_path, monkeypatch):
     monkeypatch.setattr(child, "_GRACE_S", 300)
-    farewell = "echo bye; sleep 0.05; echo bye; : > $0; exit"
-    command = (
-        "/bin/sh",
-        "-c",
-        f"trap '{farewell}' TERM; sleep 300 & echo started; while :; do wait; done",
+    # No shell: its child, just forked, still has the trap and can swallow the signal.
+    code = (
+        "import signal; signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])\n"
+        "print('started'); signal.sigwait([signal.SIGTERM])\n"
+        "print('bye'); time.sleep(0.05); print('bye'); open(sys.argv[1], 'w').close()"
     )
-    watch(LaunchSession(Launch((*command, str(tmp_path / "closed"))), ()), has_printed)
+    launched(code, tmp_path / "closed", stop_if=has_printed)
 
     assert (tmp_path / "closed").exists()
 
