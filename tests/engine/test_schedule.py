@@ -139,6 +139,38 @@ def test_mapped_pages_never_take_more_room_than_was_lent(gpus, vocab):
     assert own_bytes <= 113 * MIB
 
 
+@pytest.mark.parametrize(
+    ("change", "readers", "reads_at_once"),
+    [
+        ({}, 12, 8),
+        ({"settings": {"host_visible_vidmem": True}}, 12, 8),
+        ({"gpus": 0}, 12, 8),
+        ({"gpus": 4}, 3, 2),
+        ({"cores": 2}, 6, 4),
+        ({"gpus": 5}, 2, None),
+        ({"settings": {"readers": 8}}, 8, None),
+        ({"drive": DriveKind.SPINNING}, 1, None),
+        ({"drive": DriveKind.NETWORK}, 2, None),
+        ({"placement": {"load_mode": LoadMode.NONE}, "cached": False}, 8, None),
+    ],
+)
+def test_direct_io_from_an_ssd_gets_spare_readers(change, readers, reads_at_once):
+    options = {"placement": {"load_mode": LoadMode.DIO}} | change
+    plan, planned = staged_schedule(llama_header(), **options)
+    style = planned.styles[max(plan.buffers, key=lambda buffer: buffer.size_bytes).name]
+    assert (style.readers, style.reads_at_once) == (readers, reads_at_once)
+
+
+@pytest.mark.parametrize("gpus", [1, 2, 3, 4])
+def test_spare_readers_leave_room_for_those_of_the_host_tensors(gpus):
+    plan, planned = staged_schedule(
+        llama_header(), gpus=gpus, placement={"load_mode": LoadMode.DIO}
+    )
+    temporaries = sum(style.readers for style in planned.styles.values())
+    slots = sum(planned.styles[device.name].slots for device in plan.devices)
+    assert (temporaries + slots) * 4 * MIB <= 113 * MIB
+
+
 def footprint(model, settings):
     """What a load holds for its lists and chunks in flight, and its number of blocks."""
     job = pickle.dumps(make_plan(model, [H100], Placement()))

@@ -215,6 +215,49 @@ def slow_reads(delay_s):
     _intercept_reads(read)
 
 
+def refuse_direct_reads_into_vulkan_memory():
+    sizes_bytes, mapped = {}, []
+
+    def allocate(real, _, device, info, *rest):
+        result = real(device, info, *rest)
+        sizes_bytes[rest[-1][0]] = info.allocationSize
+        return result
+
+    def map_memory(real, _, device, memory, *rest):
+        result = real(device, memory, *rest)
+        address = int(driver().ffi.cast("uintptr_t", rest[-1][0]))
+        mapped.append(range(address, address + sizes_bytes[memory]))
+        return result
+
+    def read(real, is_direct, address, *rest):
+        if is_direct and any(address in each for each in mapped):
+            raise OSError(errno.EFAULT, os.strerror(errno.EFAULT))
+        return real(address, *rest)
+
+    driver().intercept("vkAllocateMemory", allocate)
+    driver().intercept("vkMapMemory", map_memory)
+    _intercept_reads(read)
+
+
+def log_reads_at_once(buffer, log_file):
+    """As each of a buffer's direct reads begins, how many of them are under way."""
+    readers, log, lock = set(), os.open(log_file, os.O_WRONLY | os.O_CREAT), threading.Lock()
+
+    def read(real, is_direct, *arguments):
+        name = threading.current_thread().name
+        if is_direct and name.startswith(f"{buffer} reader"):
+            with lock:
+                readers.add(name)
+                os.write(log, f"{len(readers)}\n".encode())
+        try:
+            return real(*arguments)
+        finally:
+            with lock:
+                readers.discard(name)
+
+    _intercept_reads(read)
+
+
 def log_reads(log_file):
     from loadscope._engine.native import system
 

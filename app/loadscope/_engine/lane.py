@@ -89,6 +89,7 @@ class Lane:
         self.style = style
         self.chunks = cut(self.arrangement.spots, style.chunk_bytes, coalesce=style.coalesce)
         self._queue = iter(self.chunks)  # the readers share it; the GIL makes `next` atomic
+        self._turn_to_read = threading.Semaphore(style.reads_at_once or style.readers)
         self._stretches = Stretches(self.chunks if style.in_stretches else ())
         self._reader_count = min(style.readers, self._stretches.count or len(self.chunks))
 
@@ -107,7 +108,9 @@ class Lane:
         chunks = own_chunks or self._queue
         scratch = self._reader_resources.enter_context(Scratch(context))
         drop = sweeper.drop if sweeper else source.drop
-        reader = Reader(source, destination, self.style, scratch, worker, self._ledger, drop)
+        reader = Reader(
+            source, destination, self.style, scratch, worker, self._ledger, drop, self._turn_to_read
+        )
         if starts_upload:
             context.enter(Phase.UPLOAD)
         worker.restart_stopwatch()
@@ -126,6 +129,8 @@ class Lane:
                         self._announce(UploadPath.MIXED, worker)
                 if self.style.blocking:
                     reader.send(chunk, self._handover, self._ring)
+                elif self.style.reads_at_once:
+                    reader.relay(chunk, self._handover)
                 else:  # and all that are left
                     reader.feed(chain([chunk], chunks), self._handover)
             else:

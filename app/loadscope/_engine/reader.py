@@ -1,6 +1,7 @@
 """One thread's ways of taking a chunk from the file to its destination."""
 
 import ctypes
+import threading
 from collections.abc import Iterable
 
 from loadscope._engine.chunks import Chunk
@@ -27,6 +28,7 @@ class Reader:
         worker: Worker,
         ledger: Ledger,
         drop: Drop,
+        turn_to_read: threading.Semaphore,
     ) -> None:
         self._source = source
         self._destination = destination
@@ -35,6 +37,7 @@ class Reader:
         self._worker = worker
         self._ledger = ledger
         self._drop = drop
+        self._turn_to_read = turn_to_read
         self._now_s = worker.context.now_s
         self._drops_pages = style.drops_pages and source.mode is LoadMode.MMAP
         self._prefetches = self._drops_pages and style.from_disk
@@ -66,6 +69,15 @@ class Reader:
             post((slot, offset_bytes % grid_bytes, chunk, start_s))
             if drops_pages:
                 drop(shard, offset_bytes, size_bytes)
+
+    def relay(self, chunk: Chunk, handover: Handover) -> None:
+        """Through the temporary and then a staging slot, without waiting for the copy."""
+        start_s = self._start(chunk)
+        data = self._to_scratch(chunk)
+        slot = handover.take(self._worker)
+        self._worker.begin(Activity.COPYING)
+        ctypes.memmove(slot.address, data, chunk.size_bytes)
+        handover.post((slot, 0, chunk, start_s))
 
     def send(self, chunk: Chunk, handover: Handover, ring: Ring) -> None:
         """Through a staging slot, and wait for the copy."""
@@ -132,7 +144,8 @@ class Reader:
         size_bytes = max(filled_bytes, self._style.chunk_bytes or 0)
         cause = None if self._style.chunk_bytes else chunk.spot.number
         address = self._scratch.reserve(size_bytes, cause)
-        address += self._fill(chunk, address)
+        with self._turn_to_read:
+            address += self._fill(chunk, address)
         self._worker.begin(Activity.COPYING)
         return address
 

@@ -34,6 +34,7 @@ class Style:
     block_bytes: int | None
     coalesce: bool = False  # a chunk may span tensors
     readers: int = 1
+    reads_at_once: int | None = None  # into temporaries, which the other readers empty meanwhile
     pool_threads: int = 0  # if any, the readers are a share of this many of the C library's threads
     slots: int = 1
     submits: int = 1  # in flight at once; with fewer than slots, each may carry several chunks

@@ -5,7 +5,7 @@ from dataclasses import replace
 from loadscope._base.units import MIB
 from loadscope._capture.machine import DriveKind
 from loadscope._engine.memory_types import MemoryWishes
-from loadscope._engine.schedule import CHUNK_BYTES, Order, Schedule, Style, Surroundings
+from loadscope._engine.schedule import CHUNK_BYTES, Order, Schedule, Style, Surroundings, Temporary
 from loadscope._engine.scheduling.lending import LENDER_CHUNK_BYTES, batch_chunks, lenders
 from loadscope._engine.scheduling.llama import load_order, whole_tensor_style
 from loadscope._plan.device import DeviceKind
@@ -34,6 +34,7 @@ _MAX_READERS = 13
 _MAX_MAPPING_READERS = 11  # with no lender, their mapped pages take the room of slots
 _MAX_READERS_FROM_DISK = 8
 _MIN_READERS_FROM_DISK = 4  # these wait more than they work, so cores do not limit them
+_MAX_DEVICES_WITH_SPARES = 4  # with more, their temporaries would outgrow the working bytes
 _READERS_THAT_CROWD_THE_GIL = 9
 _HOST_READERS_BESIDE_A_DEVICE = 4
 _SEQUENTIAL_READERS = {DriveKind.SPINNING: 1, DriveKind.NETWORK: 2}
@@ -87,6 +88,8 @@ def _style(
         drops_pages=True,
         commits_pages=device is None or device.kind is DeviceKind.SOFTWARE,
     )
+    if _takes_turns_at_the_drive(buffer, plan, settings, around):
+        style = _with_spare_readers(style)
     if has_loan and buffer.kind is BufferKind.MAPPED:
         return replace(style, chunk_bytes=settings.chunk_bytes or LENDER_CHUNK_BYTES)
     if device is None or buffer.kind is not BufferKind.DEVICE:
@@ -107,9 +110,31 @@ def _style(
     return _with_ring(style, plan, settings, around)
 
 
+def _takes_turns_at_the_drive(
+    buffer: Buffer, plan: Plan, settings: LoadSettings, around: Surroundings
+) -> bool:
+    if settings.readers or around.drive in _SEQUENTIAL_READERS:
+        return False
+    devices = _device_count(plan)
+    has_room = devices <= (_MAX_DEVICES_WITH_SPARES if buffer.kind is BufferKind.DEVICE else 0)
+    return settings.placement.load_mode is LoadMode.DIO and has_room
+
+
+def _with_spare_readers(style: Style) -> Style:
+    """Direct I/O has no read-ahead, so a drive idles unless one reads while another copies.
+
+    Even staging is filled by a copy: a drive may fill its scattered pages several times slower
+    than a temporary's huge ones, and some drivers refuse direct reads there.
+    """
+    readers = style.readers + style.readers // 2
+    return replace(style, readers=readers, reads_at_once=style.readers, temporary=Temporary.KEPT)
+
+
 def _with_ring(style: Style, plan: Plan, settings: LoadSettings, around: Surroundings) -> Style:
     if not settings.async_uploads:  # a reader that fails leaves the others a command buffer
         return replace(style, slots=style.readers, submits=style.readers)
+    if slots := style.reads_at_once:  # a slot is held only for its copies, not for the read
+        return replace(style, slots=slots, submits=min(slots, _SUBMITS), blocking=False)
     mode, devices = settings.placement.load_mode, _device_count(plan)
     slots, threads = 2 * style.readers, style.readers * devices
     chunk_bytes = settings.chunk_bytes or CHUNK_BYTES

@@ -1,0 +1,63 @@
+"""Direct I/O, for which the tuned loader's readers take turns at the drive."""
+
+import shutil
+
+import pytest
+
+from loadscope._base.units import KIB
+from loadscope._capture.machine import DriveKind
+from loadscope._capture.records import DeviceRoute, FailureKind, ModeUsed, Outcome, UploadPath
+from loadscope._plan.options import Loader, LoadMode
+from loadscope._probes.drive import describe_drive
+from tests.support.loads import load, load_verified
+
+pytestmark = pytest.mark.usefixtures("one_device")
+
+DIRECT = {"load_mode": LoadMode.DIO, "chunk_bytes": 64 * KIB}
+
+
+@pytest.fixture(autouse=True)
+def on_an_ssd(model):
+    if describe_drive(model).kind in (DriveKind.SPINNING, DriveKind.NETWORK):
+        pytest.skip("such a drive gets no spare readers")
+
+
+@pytest.mark.parametrize("vidmem", [True, False])
+def test_the_spare_readers_wait_for_a_turn(model, tmp_path, vidmem):
+    log_file = tmp_path / "reads"
+    faults = {
+        "slow_reads": {"delay_s": 0.005},
+        "log_reads_at_once": {"buffer": "Vulkan0", "log_file": log_file},
+    }
+    run = load_verified(model, faults=faults, host_visible_vidmem=vidmem, **DIRECT)
+    most_at_once = max(map(int, log_file.read_text().split()))
+    assert 1 < most_at_once <= run.latest(DeviceRoute).readers - 2
+
+
+@pytest.mark.parametrize(
+    ("options", "mode_used"),
+    [
+        ({}, LoadMode.DIO),
+        ({"host_visible_vidmem": False}, LoadMode.DIO),
+        ({"host_visible_vidmem": False, "async_uploads": False}, LoadMode.DIO),
+        ({"host_visible_vidmem": False, "readers": 4}, LoadMode.NONE),
+        ({"loader": Loader.LLAMA_CPP}, LoadMode.NONE),
+    ],
+)
+def test_it_survives_a_driver_that_refuses_it_in_staging(model, options, mode_used):
+    faults = {"refuse_direct_reads_into_vulkan_memory": {}}
+    run = load_verified(model, faults=faults, **DIRECT, **options)
+    assert run.latest(ModeUsed).load_mode is mode_used
+
+
+def test_more_readers_than_slots_lose_no_byte_behind_a_slow_link(model):
+    faults = {"delay": {"call": "vkWaitSemaphores", "delay_s": 0.005}}
+    run = load_verified(model, faults=faults, host_visible_vidmem=False, **DIRECT)
+    assert run.latest(DeviceRoute).path is UploadPath.ASYNC
+
+
+def test_a_failed_read_does_not_keep_its_turn(model, tmp_path):
+    path = shutil.copy(model, tmp_path / "cut.gguf")
+    faults = {"on_device_open": {"action": "truncate", "path": path}}
+    failure = load(path, faults=faults, **DIRECT).latest(Outcome).failure
+    assert failure.kind is FailureKind.READ
