@@ -125,7 +125,7 @@ class Use(StrEnum):
     SPILL = "spill"  # meant for a device, but in system memory
     STAGING = "staging"
     PINNED = "pinned"  # host tensors in a driver's memory
-    SCRATCH = "scratch"  # a whole-tensor temporary
+    SCRATCH = "scratch"  # a whole-tensor temporary, or a reader's buffer
 
 
 class RamClass(StrEnum):
@@ -144,7 +144,7 @@ class Held(Line, frozen=True, tag="held"):
     device: str | None
     total_bytes: int
     counted_as: RamClass | None = None  # measured, for STAGING and PINNED
-    tensor: int | None = None  # the one that made SCRATCH grow
+    tensor: int | None = None  # the one that made SCRATCH grow; None for a reader's buffer
 
 
 class Landed(Line, frozen=True, tag="landed"):

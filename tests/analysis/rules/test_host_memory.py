@@ -100,9 +100,10 @@ def test_a_private_peak_while_repacking_is_blamed_on_it():
     [
         make_run(loader=Loader.WATCH, buffers={"CPU": 600 * MIB}, host=SPIKE),
         make_run(loader=Loader.WATCH, buffers=REPACKED, host=SPIKE[1:]),
-        make_run(Held(1.0, Use.SCRATCH, None, MIB), buffers=REPACKED, host=SPIKE),
+        make_run(Held(1.0, Use.SCRATCH, None, MIB, tensor=0), buffers=REPACKED, host=SPIKE),
+        make_run(Held(1.0, Use.SCRATCH, None, 96 * MIB), buffers=REPACKED, host=SPIKE),
     ],
-    ids=["nothing repacked", "no peak", "the peak is not scratch"],
+    ids=["nothing repacked", "no peak", "the peak is not scratch", "the readers' buffers"],
 )
 def test_repacking_is_not_blamed_for_other_peaks(run):
     assert "repack-peak" not in findings(run)

@@ -133,13 +133,15 @@ def repack_peak(facts: Facts) -> Verdict | None:
     peak_bytes = max(private)
     settled_bytes = max((held or private)[-1], private[0] + _fixed_bytes(facts))
     scratch = [
-        each for each in facts.run.all(Held) if each.use is Use.SCRATCH and each.t_s <= facts.end_s
+        each
+        for each in facts.run.all(Held)
+        if each.use is Use.SCRATCH and each.tensor is not None and each.t_s <= facts.end_s
     ]
     largest = max(scratch, key=lambda each: each.total_bytes, default=None)
     excess_bytes = peak_bytes - settled_bytes
     if excess_bytes < max(PEAK_BYTES, PEAK_SHARE * settled_bytes):
         return None
-    # Our own loaders say what they hold, so a peak made of staging is not blamed on repacking.
+    # Our own loaders say what they hold, so staging and readers' buffers are not blamed on it.
     if facts.loader is not Loader.WATCH and (not largest or largest.total_bytes < PEAK_BYTES):
         return None
     evidence = [
