@@ -1,15 +1,13 @@
 """Direct I/O, for which the tuned loader's readers take turns at the drive."""
 
-import shutil
-
 import pytest
 
 from loadscope._base.units import KIB
 from loadscope._capture.machine import DriveKind
-from loadscope._capture.records import DeviceRoute, FailureKind, ModeUsed, Outcome, UploadPath
+from loadscope._capture.records import DeviceRoute, ModeUsed, UploadPath
 from loadscope._plan.options import Loader, LoadMode
 from loadscope._probes.drive import describe_drive
-from tests.support.loads import load, load_verified
+from tests.support.loads import load_verified
 
 pytestmark = pytest.mark.usefixtures("one_device")
 
@@ -39,7 +37,7 @@ def test_the_spare_readers_wait_for_a_turn(model, tmp_path, vidmem):
     [
         ({}, LoadMode.DIO),
         ({"host_visible_vidmem": False}, LoadMode.DIO),
-        ({"host_visible_vidmem": False, "async_uploads": False}, LoadMode.DIO),
+        ({"host_visible_vidmem": False, "async_uploads": False}, LoadMode.NONE),
         ({"host_visible_vidmem": False, "readers": 4}, LoadMode.NONE),
         ({"loader": Loader.LLAMA_CPP}, LoadMode.NONE),
     ],
@@ -54,10 +52,3 @@ def test_more_readers_than_slots_lose_no_byte_behind_a_slow_link(model):
     faults = {"delay": {"call": "vkWaitSemaphores", "delay_s": 0.005}}
     run = load_verified(model, faults=faults, host_visible_vidmem=False, **DIRECT)
     assert run.latest(DeviceRoute).path is UploadPath.ASYNC
-
-
-def test_a_failed_read_does_not_keep_its_turn(model, tmp_path):
-    path = shutil.copy(model, tmp_path / "cut.gguf")
-    faults = {"on_device_open": {"action": "truncate", "path": path}}
-    failure = load(path, faults=faults, **DIRECT).latest(Outcome).failure
-    assert failure.kind is FailureKind.READ

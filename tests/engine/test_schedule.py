@@ -148,6 +148,8 @@ def test_mapped_pages_never_take_more_room_than_was_lent(gpus, vocab):
         ({"gpus": 4}, 3, 2),
         ({"cores": 2}, 6, 4),
         ({"gpus": 5}, 2, None),
+        ({"settings": {"chunk_bytes": 6 * MIB}}, 8, None),
+        ({"settings": {"async_uploads": False}}, 8, None),
         ({"settings": {"readers": 8}}, 8, None),
         ({"drive": DriveKind.SPINNING}, 1, None),
         ({"drive": DriveKind.NETWORK}, 2, None),
@@ -161,14 +163,20 @@ def test_direct_io_from_an_ssd_gets_spare_readers(change, readers, reads_at_once
     assert (style.readers, style.reads_at_once) == (readers, reads_at_once)
 
 
-@pytest.mark.parametrize("gpus", [1, 2, 3, 4])
-def test_spare_readers_leave_room_for_those_of_the_host_tensors(gpus):
-    plan, planned = staged_schedule(
-        llama_header(), gpus=gpus, placement={"load_mode": LoadMode.DIO}
-    )
-    temporaries = sum(style.readers for style in planned.styles.values())
-    slots = sum(planned.styles[device.name].slots for device in plan.devices)
-    assert (temporaries + slots) * 4 * MIB <= 113 * MIB
+@pytest.mark.parametrize("gpus", [0, 1, 2, 3, 4, 5])
+@pytest.mark.parametrize("gpu_layers", [16, 99])
+def test_spare_readers_never_break_the_budget(gpus, gpu_layers):
+    placement = {"load_mode": LoadMode.DIO, "gpu_layers": gpu_layers}
+    for chunk_mib in (1, 4, 6, 16):
+        settings = {"chunk_bytes": chunk_mib * MIB}
+        plan, planned = staged_schedule(
+            llama_header(), gpus=gpus, placement=placement, settings=settings
+        )
+        temporaries = sum(style.readers for style in planned.styles.values())
+        slots = sum(planned.styles[buffer.name].slots for buffer in plan.buffers if buffer.device)
+        has_spares = any(style.reads_at_once for style in planned.styles.values())
+        assert has_spares or chunk_mib > 1
+        assert not has_spares or (temporaries + slots) * chunk_mib <= 113
 
 
 def footprint(model, settings):

@@ -145,6 +145,7 @@ class Reader:
         cause = None if self._style.chunk_bytes else chunk.spot.number
         address = self._scratch.reserve(size_bytes, cause)
         with self._turn_to_read:
+            self._worker.context.check()
             address += self._fill(chunk, address)
         self._worker.begin(Activity.COPYING)
         return address

@@ -5,9 +5,11 @@ from dataclasses import replace
 from loadscope._base.units import MIB
 from loadscope._capture.machine import DriveKind
 from loadscope._engine.memory_types import MemoryWishes
-from loadscope._engine.schedule import CHUNK_BYTES, Order, Schedule, Style, Surroundings, Temporary
+from loadscope._engine.schedule import CHUNK_BYTES, Order, Schedule, Style, Surroundings
+from loadscope._engine.scheduling.budget import room_bytes
 from loadscope._engine.scheduling.lending import LENDER_CHUNK_BYTES, batch_chunks, lenders
 from loadscope._engine.scheduling.llama import load_order, whole_tensor_style
+from loadscope._engine.scheduling.turns import with_spare_readers
 from loadscope._plan.device import DeviceKind
 from loadscope._plan.options import LoadMode, LoadSettings, RepackOrder, Route
 from loadscope._plan.plan import Buffer, BufferKind, Plan
@@ -16,12 +18,6 @@ from loadscope._probes.nvml import NVIDIA_VENDOR_ID
 # Small blocks let copying start early; a fixed number keeps a large model to as few objects.
 _BLOCKS = 40
 _MIN_BLOCK_BYTES = 128 * MIB
-
-# Chunks in flight share this with the lists of tensors and chunks. With Python and a driver, that
-# keeps the process within 256 MiB of its host tensors.
-_WORKING_BYTES = 113 * MIB
-_LISTED_TENSOR_BYTES = 700
-_LISTED_CHUNK_BYTES = 200
 
 # A head start's time is not counted as reading, so a longer one would hide a slow drive.
 _HEAD_START_SHARE = 1 / 16
@@ -34,7 +30,6 @@ _MAX_READERS = 13
 _MAX_MAPPING_READERS = 11  # with no lender, their mapped pages take the room of slots
 _MAX_READERS_FROM_DISK = 8
 _MIN_READERS_FROM_DISK = 4  # these wait more than they work, so cores do not limit them
-_MAX_DEVICES_WITH_SPARES = 4  # with more, their temporaries would outgrow the working bytes
 _READERS_THAT_CROWD_THE_GIL = 9
 _HOST_READERS_BESIDE_A_DEVICE = 4
 _SEQUENTIAL_READERS = {DriveKind.SPINNING: 1, DriveKind.NETWORK: 2}
@@ -88,8 +83,8 @@ def _style(
         drops_pages=True,
         commits_pages=device is None or device.kind is DeviceKind.SOFTWARE,
     )
-    if _takes_turns_at_the_drive(buffer, plan, settings, around):
-        style = _with_spare_readers(style)
+    if _may_have_spare_readers(settings, around):
+        style = with_spare_readers(style, buffer, plan, settings, _HOST_READERS_BESIDE_A_DEVICE)
     if has_loan and buffer.kind is BufferKind.MAPPED:
         return replace(style, chunk_bytes=settings.chunk_bytes or LENDER_CHUNK_BYTES)
     if device is None or buffer.kind is not BufferKind.DEVICE:
@@ -110,26 +105,6 @@ def _style(
     return _with_ring(style, plan, settings, around)
 
 
-def _takes_turns_at_the_drive(
-    buffer: Buffer, plan: Plan, settings: LoadSettings, around: Surroundings
-) -> bool:
-    if settings.readers or around.drive in _SEQUENTIAL_READERS:
-        return False
-    devices = _device_count(plan)
-    has_room = devices <= (_MAX_DEVICES_WITH_SPARES if buffer.kind is BufferKind.DEVICE else 0)
-    return settings.placement.load_mode is LoadMode.DIO and has_room
-
-
-def _with_spare_readers(style: Style) -> Style:
-    """Direct I/O has no read-ahead, so a drive idles unless one reads while another copies.
-
-    Even staging is filled by a copy: a drive may fill its scattered pages several times slower
-    than a temporary's huge ones, and some drivers refuse direct reads there.
-    """
-    readers = style.readers + style.readers // 2
-    return replace(style, readers=readers, reads_at_once=style.readers, temporary=Temporary.KEPT)
-
-
 def _with_ring(style: Style, plan: Plan, settings: LoadSettings, around: Surroundings) -> Style:
     if not settings.async_uploads:  # a reader that fails leaves the others a command buffer
         return replace(style, slots=style.readers, submits=style.readers)
@@ -146,7 +121,7 @@ def _with_ring(style: Style, plan: Plan, settings: LoadSettings, around: Surroun
         slots += _POOL_SPARE_SLOTS
         chunk_bytes = settings.chunk_bytes or _POOL_CHUNK_BYTES
     # Beside the slots, each reader may hold a chunk's mapped pages, or scratch for direct writes.
-    room = (_WORKING_BYTES - _listed_bytes(plan, chunk_bytes)) // devices // chunk_bytes
+    room = room_bytes(plan, chunk_bytes) // devices // chunk_bytes
     if style.chunks_per_drop > 1:  # the pages are in lent room, which leaves more for slots
         slots += style.readers
     elif mode is LoadMode.MMAP or (mode is LoadMode.DIO and style.direct):
@@ -155,11 +130,6 @@ def _with_ring(style: Style, plan: Plan, settings: LoadSettings, around: Surroun
     return replace(
         style, chunk_bytes=chunk_bytes, slots=slots, submits=min(slots, _SUBMITS), blocking=False
     )
-
-
-def _listed_bytes(plan: Plan, chunk_bytes: int) -> int:
-    tensors = sum(len(buffer.tensors) for buffer in plan.buffers)
-    return tensors * _LISTED_TENSOR_BYTES + plan.tensor_bytes // chunk_bytes * _LISTED_CHUNK_BYTES
 
 
 def _reader_count(
@@ -202,6 +172,11 @@ def _from_disk(settings: LoadSettings, around: Surroundings) -> bool:
 def _relies_on_read_ahead(settings: LoadSettings, around: Surroundings) -> bool:
     reads_plainly = settings.placement.load_mode is LoadMode.NONE
     return reads_plainly and around.cached is False and around.drive not in _SEQUENTIAL_READERS
+
+
+def _may_have_spare_readers(settings: LoadSettings, around: Surroundings) -> bool:
+    reads_directly = settings.placement.load_mode is LoadMode.DIO
+    return reads_directly and not settings.readers and around.drive not in _SEQUENTIAL_READERS
 
 
 def _head_start_bytes(buffer: Buffer, plan: Plan, around: Surroundings) -> int:
