@@ -124,9 +124,10 @@ def test_without_a_driver_there_are_no_devices_and_a_load_uses_host_ram(model, n
 @linux_only
 def test_ctrl_c_cancels_with_130_and_a_summary(model, tmp_path):
     output = tmp_path / "run.loadscope"
+    output.touch()  # or the check that it can be written would make it come and go
     command = [*COMMAND, "load", str(model), "--json", "--output", str(output)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        while not (output.exists() and output.stat().st_size):
+        while not output.stat().st_size:
             time.sleep(0.005)
         process.send_signal(signal.SIGINT)
         summary = json.load(process.stdout)

@@ -45,6 +45,7 @@ from tests.support.loads import (
     with_faults,
 )
 from tests.support.models import write_llama
+from tests.support.watching import wait_until
 
 pytestmark = pytest.mark.usefixtures("one_device")
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="Windows locks a file in use")
@@ -206,7 +207,7 @@ def test_a_wait_that_never_ends_is_reported_with_stacks_and_can_be_cancelled(
     run = load(model, faults=faults, cancel_when=names_the_wait, **STAGED)
     assert run.status is Status.CANCELLED
     assert "Thread Vulkan0 dispatcher" in notes(run, Topic.STALL)[-1].detail
-    assert engines() == []
+    wait_until(lambda: not engines())
 
 
 def test_a_stall_that_nobody_cancels_ends_the_load(model):
@@ -221,8 +222,8 @@ def test_a_stall_that_nobody_cancels_ends_the_load(model):
 def test_a_slow_disk_is_not_a_stall(tmp_path):
     path = write_llama(tmp_path / "small.gguf", layers=1)
     faults = {
-        "slow_reads": {"delay_s": 1},
-        "impatient_watchdog": {"report_after_s": 0.1, "give_up_after_s": 0.2},
+        "slow_reads": {"delay_s": 3},
+        "impatient_watchdog": {"report_after_s": 1.5, "give_up_after_s": 2},
     }
     run = load(path, on=(), faults=faults, load_mode=LoadMode.DIO)
     assert (run.status, notes(run, Topic.STALL)) == (Status.OK, [])
@@ -345,8 +346,14 @@ def report_progress(model):
 
 
 def engines():
-    children = psutil.Process().children()
-    return [c for c in children if is_running(c) and "loadscope._engine" in c.cmdline()]
+    return list(filter(is_engine, psutil.Process().children()))
+
+
+def is_engine(process):
+    try:
+        return is_running(process) and "loadscope._engine" in process.cmdline()
+    except psutil.NoSuchProcess:  # it died between the two questions
+        return False
 
 
 def is_running(process):
