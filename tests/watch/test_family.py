@@ -6,7 +6,7 @@ import sys
 import psutil
 
 from loadscope._watch.family import Family
-from tests.support.watching import linux_only, wait_until
+from tests.support.watching import linux_only, running, wait_until
 
 LAUNCHER = "import os, time\ninput()\nif pid := os.fork(): print(pid)\nelse: time.sleep(300)"
 
@@ -36,3 +36,17 @@ def test_a_launcher_that_forks_and_exits_right_after_a_listing_is_not_the_end(mo
             assert family.pids() == tuple(orphans)
         finally:
             os.killpg(it.pid, signal.SIGKILL)
+
+
+@linux_only
+def test_a_stranger_with_no_variables_is_doubted_only_for_a_while():
+    family, doubts = Family(), []
+    family.mark = "ours"
+    with running(["/bin/sleep", "300"], env={}) as stranger:
+        for _ in range(20):
+            family.refresh()
+            doubts.append(stranger.pid in family.in_doubt)
+
+    assert family.pids() == ()
+    assert any(doubts)
+    assert not doubts[-1]

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+from collections import Counter
 
 import psutil
 import pytest
@@ -158,6 +159,22 @@ def test_what_a_launcher_leaves_behind_is_watched_and_ended():
 def test_a_daemon_that_leaves_its_parent_and_its_session_is_watched_and_ended():
     command = ("/bin/sh", "-c", "setsid sh -c 'printf \"%8d\\n\" $$; exec sleep 300' &")
     run = watch(LaunchSession(Launch(command), ()), has_printed)
+
+    assert run.status is Status.CANCELLED
+    assert is_gone(*printed_pids(run))
+
+
+@linux_only
+def test_a_daemon_that_is_first_seen_in_its_exec_is_not_missed(monkeypatch):
+    looks, real_environ = Counter(), psutil.Process.environ
+
+    def blank_at_first(process):
+        looks[process.pid] += 1
+        return real_environ(process) if looks[process.pid] > 3 else {}
+
+    monkeypatch.setattr(psutil.Process, "environ", blank_at_first)
+    daemon = "setsid sh -c 'sleep 0.5; printf \"%8d\\n\" $$; exec sleep 300' &"
+    run = watch(LaunchSession(Launch(("/bin/sh", "-c", daemon)), ()), has_printed)
 
     assert run.status is Status.CANCELLED
     assert is_gone(*printed_pids(run))

@@ -94,7 +94,7 @@ class Child:
         """A launcher that exits cleanly lives on in the children that it leaves."""
         self._tell_warden(self.family.refresh())
         code = self.exit_code()
-        return code is None or (code == 0 and bool(self.family.members))
+        return code is None or (code == 0 and bool(self.family.members or self.family.in_doubt))
 
     def exit_code(self) -> int | None:
         """Negative for a signal."""

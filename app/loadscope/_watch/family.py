@@ -12,6 +12,8 @@ from loadscope._watch.refusals import REFUSALS
 MARK_VARIABLE = "LOADSCOPE_LAUNCH"
 # In refreshes. A process that is still being made may not yet show its parent or its variables.
 _AGES_AT_A_LOOK = (0, 1, 2, 4, 16, 64)
+_OLDEST_IN_DOUBT = 16  # after that, it really has no variables
+_PARENT_OF_KERNEL_THREADS = 2
 
 
 class Family:
@@ -22,6 +24,7 @@ class Family:
         self.members: dict[int, psutil.Process] = {}
         self.session: int | None = None  # Linux: all of it belongs, a daemon's orphans included
         self.mark: str | None = None  # whoever has this in MARK_VARIABLE belongs
+        self.in_doubt: set[int] = set()  # newcomers that show no variables, as during an exec
         self._pids: tuple[int, ...] = ()
         self._ages = dict.fromkeys(psutil.pids(), max(_AGES_AT_A_LOOK))
 
@@ -46,7 +49,9 @@ class Family:
         self._ages = {pid: self._ages.get(pid, -1) + 1 for pid in psutil.pids()}
         # Only new processes are opened, since reading them all would disturb the load.
         young = {pid for pid, age in self._ages.items() if age in _AGES_AT_A_LOOK}
+        young |= self.in_doubt & self._ages.keys()
         strangers = _with_parents(young - set(self.members))
+        self.in_doubt = set()
         if self.session in strangers and self._ages[self.session] == 0:
             self.session = None  # its number has gone to another program
         joined: list[int] = []
@@ -64,8 +69,15 @@ class Family:
                 return parent.create_time() <= process.create_time()
             if self.session and sys.platform != "win32" and os.getsid(process.pid) == self.session:
                 return True
-            return bool(self.mark) and process.environ().get(MARK_VARIABLE) == self.mark
+            return bool(self.mark) and self._bears_the_mark(process, parent_pid)
         return False
+
+    def _bears_the_mark(self, process: psutil.Process, parent_pid: int) -> bool:
+        variables = process.environ()
+        is_new = self._ages[process.pid] <= _OLDEST_IN_DOUBT
+        if not variables and is_new and parent_pid != _PARENT_OF_KERNEL_THREADS:
+            self.in_doubt.add(process.pid)
+        return variables.get(MARK_VARIABLE) == self.mark
 
 
 def _with_parents(pids: set[int]) -> dict[int, tuple[psutil.Process, int]]:
