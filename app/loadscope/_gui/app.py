@@ -24,5 +24,7 @@ def run_window(file: Path | None) -> int:
     with guarding(window):
         window.show()
         app.processEvents()
+        if not window.isVisible():  # closed already, so nothing would end the event loop
+            return 0
         window.start(file)
         return app.exec()

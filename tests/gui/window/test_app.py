@@ -127,3 +127,16 @@ sys.exit(main(sys.argv[1:]))
     done = subprocess.run([sys.executable, "-c", script, model], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert load_settings().settings.last_model == str(model)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+def test_ctrl_c_as_the_window_appears_ends_the_app():
+    script = """
+import signal, sys
+from loadscope._cli.main import main
+from loadscope._gui.window import Window
+Window.show = lambda self: (self.setVisible(True), signal.raise_signal(signal.SIGINT))
+sys.exit(main([]))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=100)
+    assert done.returncode == 0, done.stderr
