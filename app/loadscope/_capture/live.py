@@ -16,4 +16,7 @@ class LiveRun(Protocol):
         """Does the work and blocks between records: a Header first, an Outcome among the rest."""
 
     def cancel(self) -> None:
-        """From any thread; returns at once. After the Outcome it unloads, or stops watching."""
+        """From any thread or a signal handler; returns at once.
+
+        After the Outcome it unloads, or stops watching.
+        """

@@ -1,7 +1,6 @@
 """Times one model under every combination of settings, each load in a fresh process."""
 
 import os
-import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ from loadscope._analysis.facts import Facts
 from loadscope._analysis.ranking import Load, ranked, row_of
 from loadscope._analysis.summary import title_of
 from loadscope._base.errors import InputError
+from loadscope._base.flag import Flag
 from loadscope._base.folders import data_folder
 from loadscope._base.units import MIB
 from loadscope._capture.live import LiveRun
@@ -61,7 +61,7 @@ class CompareSession:
         # Apart from the history, which one comparison would flood.
         self.folder = data_folder() / "comparisons" / new_run_path().stem
         self._loads: dict[Variant, list[Load]] = {variant: [] for variant in self.variants}
-        self._cancelled = threading.Event()
+        self._cancelled = Flag()
         self._live: LiveRun | None = None
 
     @property

@@ -13,6 +13,7 @@ from typing import IO, Self
 import msgspec
 
 from loadscope._base.children import NO_CONSOLE_WINDOW, module_command
+from loadscope._base.flag import Flag
 from loadscope._engine.messages import Job, Message
 from loadscope._plan.device import DeviceKind
 from loadscope._plan.options import Loader, LoadMode
@@ -74,7 +75,7 @@ class EngineProcess:
         for thread in self._threads:
             thread.join(_POLL_S)
 
-    def output(self, cancelled: threading.Event) -> Iterator[Message | str]:
+    def output(self, cancelled: Flag) -> Iterator[Message | str]:
         """Messages, and lines that the process printed, until it has ended."""
         open_pipes, cancelled_at_s = len(self._threads), None
         while open_pipes:

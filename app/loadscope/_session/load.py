@@ -1,10 +1,10 @@
 """One load by our own engine, from the parent's side."""
 
-import threading
 from collections.abc import Iterator
 from pathlib import Path
 
 from loadscope._base.children import describe_exit
+from loadscope._base.flag import Flag
 from loadscope._capture.cards import layout_of, model_card, new_header
 from loadscope._capture.records import Note, Outcome, Record, Status
 from loadscope._capture.run import Run
@@ -29,7 +29,7 @@ class LoadSession:
         self._model = model
         self._plan = plan
         self._settings = settings
-        self._cancelled = threading.Event()
+        self._cancelled = Flag()
         self.path = path or new_run_path()
 
     def records(self) -> Iterator[Record]:

@@ -1,5 +1,6 @@
 """Records a process that someone else started. It is only ever read, never signalled."""
 
+import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -69,10 +70,11 @@ class AttachSession(WatchSession):
 
     def _wait(self, lookout: Lookout) -> tuple[psutil.Process, RunningProgram] | None:
         limit_s = self._stop.duration_s
-        while not self._cancelled.wait(POLL_S) and (limit_s is None or self._clock() < limit_s):
+        while not self._cancelled.is_set() and (limit_s is None or self._clock() < limit_s):
             if pid := lookout.look():
                 with suppress(InputError):
                     return _open_process(pid)
+            time.sleep(POLL_S)
         return None
 
     def _record(

@@ -1,5 +1,6 @@
 """Starts a program, and records its load."""
 
+import time
 from collections.abc import Generator, Sequence
 from pathlib import Path
 
@@ -74,7 +75,8 @@ class LaunchSession(WatchSession):
     ) -> Generator[Record, None, End]:
         launch = self.launch
         yield PhaseStart(0.0, Phase.BASELINE)
-        if self._cancelled.wait(_BASELINE_S):
+        time.sleep(_BASELINE_S)
+        if self._cancelled.is_set():
             return Ending.STOPPED, None
         oom_killer = OomKiller()
         started_s = self._clock()

@@ -1,7 +1,6 @@
 """What the three ways of watching share."""
 
 import math
-import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loadscope._base.errors import InputError
+from loadscope._base.flag import Flag
 from loadscope._base.units import format_seconds
 from loadscope._capture.records import Note, Phase, Record
 from loadscope._capture.writer import check_output, new_run_path, saved
@@ -41,7 +41,7 @@ class WatchSession(ABC):
             check_output(path)
         self.path = path or new_run_path()
         self._stop = stop
-        self._cancelled = threading.Event()
+        self._cancelled = Flag()
         self._zero_s = time.perf_counter()
 
     def records(self) -> Iterator[Record]:
