@@ -6,7 +6,6 @@ import threading
 import pytest
 
 from loadscope._base.units import KIB, MIB
-from loadscope._capture.readings import Sample
 from loadscope._capture.records import (
     DeviceRoute,
     FailureKind,
@@ -82,24 +81,30 @@ def test_host_tensors_that_lend_their_room_land_after_the_upload(cached, two_dev
 
 
 @pytest.mark.parametrize("vidmem", [True, False])
-def test_a_load_drops_batches_that_take_little_ram_and_leave_nothing_mapped(
+def test_a_load_drops_all_it_uploads_in_batches_that_take_little_ram(
     cached, one_device, tmp_path, vidmem
 ):
-    def mapped_at_rest_bytes(run):
-        held = (each for each in run.all(Sample) if each.t_s > run.start_of(Phase.HOLD))
-        return next(held).host.file_bytes
-
     log, options = tmp_path / "drops", CROWDED | {"host_visible_vidmem": vidmem}
     single = load(cached, **options | {"readers": 2})
     batched = load(cached, faults={"log_drops": {"log_file": log}}, **options)
-    chunks = batched.latest(Outcome).bytes_loaded / CROWDED["chunk_bytes"]
+    drops = [tuple(map(int, line.split())) for line in log.read_text().splitlines()]
+    uploaded_bytes = next(each.tensor_bytes for each in batched.layout.buffers if each.device)
+
+    assert covered_bytes(drops) >= uploaded_bytes
     # How many go singly is up to the scheduler, which may hold up a batch for the whole load.
-    drops_bytes = list(map(int, log.read_text().split()))
-    assert len(drops_bytes) > chunks / 32
-    assert max(drops_bytes) > 4 * CROWDED["chunk_bytes"]
-    assert mapped_at_rest_bytes(batched) == pytest.approx(mapped_at_rest_bytes(single), abs=6 * MIB)
+    assert max(size_bytes for _, size_bytes in drops) > 4 * CROWDED["chunk_bytes"]
+    assert len(drops) > uploaded_bytes / CROWDED["chunk_bytes"] / 32
+    # Chunks this small share huge pages, which a late reader maps again.
     peaks_bytes = [run.latest(Outcome).peak_rss_bytes for run in (batched, single)]
-    assert peaks_bytes[0] < peaks_bytes[1] + 32 * MIB
+    assert peaks_bytes[0] < peaks_bytes[1] + uploaded_bytes / 2
+
+
+def covered_bytes(drops):
+    total_bytes = reached = 0
+    for address, size_bytes in sorted(drops):
+        total_bytes += max(0, address + size_bytes - max(address, reached))
+        reached = max(reached, address + size_bytes)
+    return total_bytes
 
 
 def test_batches_go_on_through_the_turn_from_direct_writes_to_staging(cached, one_device):

@@ -277,7 +277,7 @@ def log_drops(log_file):
     real, log = system.drop, os.open(log_file, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 
     def drop(address, size_bytes):
-        os.write(log, f"{size_bytes}\n".encode())
+        os.write(log, f"{address} {size_bytes}\n".encode())
         real(address, size_bytes)
 
     system.drop = drop
