@@ -45,7 +45,6 @@ from tests.support.loads import (
     with_faults,
 )
 from tests.support.models import write_llama
-from tests.support.watching import wait_until
 
 pytestmark = pytest.mark.usefixtures("one_device")
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="Windows locks a file in use")
@@ -207,7 +206,7 @@ def test_a_wait_that_never_ends_is_reported_with_stacks_and_can_be_cancelled(
     run = load(model, faults=faults, cancel_when=names_the_wait, **STAGED)
     assert run.status is Status.CANCELLED
     assert "Thread Vulkan0 dispatcher" in notes(run, Topic.STALL)[-1].detail
-    wait_until(lambda: not engines())
+    assert engines() == []
 
 
 def test_a_stall_that_nobody_cancels_ends_the_load(model):

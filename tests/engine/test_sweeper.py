@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from loadscope._base.units import KIB, MIB
+from loadscope._capture.readings import Sample
 from loadscope._capture.records import (
     DeviceRoute,
     FailureKind,
@@ -20,7 +21,7 @@ from loadscope._capture.records import (
 )
 from loadscope._engine.sweeper import Sweeper
 from loadscope._probes.nvml import NVIDIA_VENDOR_ID
-from tests.engine.caching import cache_or_skip
+from tests.engine.caching import cache_or_skip, skip_if_evicted
 from tests.support.loads import devices, devices_with_blocks_of, load, load_verified
 from tests.support.models import write_llama
 
@@ -87,16 +88,37 @@ def test_a_load_drops_all_it_uploads_in_batches_that_take_little_ram(
     log, options = tmp_path / "drops", CROWDED | {"host_visible_vidmem": vidmem}
     single = load(cached, **options | {"readers": 2})
     batched = load(cached, faults={"log_drops": {"log_file": log}}, **options)
-    drops = [tuple(map(int, line.split())) for line in log.read_text().splitlines()]
+    drops = logged_drops(log)
     uploaded_bytes = next(each.tensor_bytes for each in batched.layout.buffers if each.device)
 
     assert covered_bytes(drops) >= uploaded_bytes
     # How many go singly is up to the scheduler, which may hold up a batch for the whole load.
     assert max(size_bytes for _, size_bytes in drops) > 4 * CROWDED["chunk_bytes"]
-    assert len(drops) > uploaded_bytes / CROWDED["chunk_bytes"] / 32
-    # Chunks this small share huge pages, which a late reader maps again.
+    assert len(drops) > batched.latest(Outcome).bytes_loaded / CROWDED["chunk_bytes"] / 32
     peaks_bytes = [run.latest(Outcome).peak_rss_bytes for run in (batched, single)]
-    assert peaks_bytes[0] < peaks_bytes[1] + uploaded_bytes / 2
+    assert peaks_bytes[0] < peaks_bytes[1] + 32 * MIB
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the model has to be known to be cached")
+@pytest.mark.parametrize("vidmem", [True, False])
+def test_batches_leave_nothing_mapped(one_device, tmp_path, vidmem):
+    path = write_llama(tmp_path / "lender.gguf", layers=8, embd=1024, ff=4096, vocab=48_000)
+    cache_or_skip(tmp_path)
+    # Smaller chunks share huge pages, which a late reader maps again.
+    options = CROWDED | {"host_visible_vidmem": vidmem, "chunk_bytes": 2 * MIB}
+    log = tmp_path / "drops"
+    run = load(path, faults={"log_drops": {"log_file": log}}, **options)
+    skip_if_evicted(run)
+    at_rest = next(each for each in run.all(Sample) if each.t_s > run.start_of(Phase.HOLD))
+    host_bytes = next(each.tensor_bytes for each in run.layout.buffers if not each.device)
+
+    assert max(size_bytes for _, size_bytes in logged_drops(log)) > 2 * MIB
+    # No lower bound: the kernel may reclaim mapped pages at any time.
+    assert at_rest.host.file_bytes - run.all(Sample)[0].host.file_bytes < host_bytes + 6 * MIB
+
+
+def logged_drops(log):
+    return [tuple(map(int, line.split())) for line in log.read_text().splitlines()]
 
 
 def covered_bytes(drops):
