@@ -15,6 +15,7 @@ from pathlib import Path
 from loadscope._base.units import GB, GIB
 from loadscope._engine.native import system
 from loadscope._engine.schedule import CHUNK_BYTES
+from tests.benchmarks.rounds import interleave
 from tests.benchmarks.tables import print_row, spread
 
 MOST_BYTES = 2 * GIB
@@ -72,10 +73,9 @@ def main():
     parser.add_argument("--repeat", type=int, default=21)
     arguments = parser.parse_args()
     buffers = {each: resident_buffers(each.readers, each.huge_pages) for each in PATTERNS}
-    rates = {each: [] for each in PATTERNS}
-    for turn in range(arguments.repeat):
-        for each in reversed(PATTERNS) if turn % 2 else PATTERNS:
-            rates[each].append(bytes_per_s(arguments.file, each, buffers[each]))
+    rates = interleave(
+        PATTERNS, lambda each: bytes_per_s(arguments.file, each, buffers[each]), arguments.repeat
+    )
     headings = "Readers", "Reading at once", "Pages", "Pause ms", "GB/s", "Of the ceiling %"
     print_row(*headings, heading=True)
     for each in PATTERNS:

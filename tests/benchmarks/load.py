@@ -6,7 +6,6 @@ Prints Markdown tables: medians, with the range in brackets.
 import argparse
 import os
 import statistics
-from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from loadscope._base.units import GB, MIB
 from loadscope._session.devices import list_devices
 from tests.benchmarks.contenders import Llama, Ours, build_timer
 from tests.benchmarks.host_limits import host_limits
+from tests.benchmarks.rounds import interleave
 from tests.benchmarks.tables import print_row, spread
 from tests.support import llama
 from tests.support.models import write_llama
@@ -137,12 +137,7 @@ class Benchmark:
             )
 
     def interleave(self, contenders, load, rounds_per_repeat=1):
-        """Every other round runs backwards, so that nobody always follows the same neighbour."""
-        results = defaultdict(list)
-        for turn in range(self.repeat * rounds_per_repeat):
-            for contender in reversed(contenders) if turn % 2 else contenders:
-                results[contender].append(load(contender))
-        return results
+        return interleave(contenders, load, self.repeat * rounds_per_repeat)
 
 
 def read_through(path):

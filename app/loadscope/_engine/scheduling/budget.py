@@ -1,13 +1,18 @@
 """The RAM that the tuned loader may work with."""
 
 from loadscope._base.units import MIB
-from loadscope._plan.plan import Plan
+from loadscope._plan.plan import BufferKind, Plan
 
 # Chunks in flight share this with the lists of tensors and chunks. With Python and a driver, that
 # keeps the process within 256 MiB of its host tensors.
 _WORKING_BYTES = 113 * MIB
 _LISTED_TENSOR_BYTES = 700
 _LISTED_CHUNK_BYTES = 200
+
+
+def device_count(plan: Plan) -> int:
+    """Of those that get tensors, and so share the room."""
+    return sum(buffer.kind is BufferKind.DEVICE for buffer in plan.buffers)
 
 
 def room_bytes(plan: Plan, chunk_bytes: int) -> int:

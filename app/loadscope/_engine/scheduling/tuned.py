@@ -6,7 +6,7 @@ from loadscope._base.units import MIB
 from loadscope._capture.machine import DriveKind
 from loadscope._engine.memory_types import MemoryWishes
 from loadscope._engine.schedule import CHUNK_BYTES, Order, Schedule, Style, Surroundings
-from loadscope._engine.scheduling.budget import room_bytes
+from loadscope._engine.scheduling.budget import device_count, room_bytes
 from loadscope._engine.scheduling.lending import LENDER_CHUNK_BYTES, batch_chunks, lenders
 from loadscope._engine.scheduling.llama import load_order, whole_tensor_style
 from loadscope._engine.scheduling.turns import with_spare_readers
@@ -110,7 +110,7 @@ def _with_ring(style: Style, plan: Plan, settings: LoadSettings, around: Surroun
         return replace(style, slots=style.readers, submits=style.readers)
     if slots := style.reads_at_once:  # a slot is held only for its copies, not for the read
         return replace(style, slots=slots, submits=min(slots, _SUBMITS), blocking=False)
-    mode, devices = settings.placement.load_mode, _device_count(plan)
+    mode, devices = settings.placement.load_mode, device_count(plan)
     slots, threads = 2 * style.readers, style.readers * devices
     chunk_bytes = settings.chunk_bytes or CHUNK_BYTES
     only_copies = mode is LoadMode.NONE and not (
@@ -142,7 +142,7 @@ def _reader_count(
         return _SEQUENTIAL_READERS[around.drive]
     else:
         total = min(max(around.cores, _MIN_READERS_FROM_DISK), _MAX_READERS_FROM_DISK)
-    devices = _device_count(plan)
+    devices = device_count(plan)
     if buffer.kind is BufferKind.DEVICE:
         return _share_of_readers(total, devices)
     goes_last = has_loan and buffer.kind is BufferKind.MAPPED
@@ -155,7 +155,7 @@ def _share_of_readers(total: int, devices: int) -> int:
 
 def _chunks_per_drop(plan: Plan, settings: LoadSettings, around: Surroundings) -> int:
     """More than one if the readers crowd the GIL, and mapped host tensors can lend them room."""
-    devices = _device_count(plan)
+    devices = device_count(plan)
     if not devices or _from_disk(settings, around) or _repacks_in_order(plan, settings):
         return 1
     readers = settings.readers or _share_of_readers(min(around.cores, _MAX_READERS), devices)
@@ -183,10 +183,6 @@ def _head_start_bytes(buffer: Buffer, plan: Plan, around: Surroundings) -> int:
     """None where RAM is so short that the file cache might drop it again."""
     has_room = (around.available_bytes or 0) >= 2 * plan.tensor_bytes
     return int(buffer.size_bytes * _HEAD_START_SHARE) if has_room else 0
-
-
-def _device_count(plan: Plan) -> int:
-    return sum(buffer.kind is BufferKind.DEVICE for buffer in plan.buffers)
 
 
 def _repacks_in_order(plan: Plan, settings: LoadSettings) -> bool:

@@ -7,8 +7,8 @@ temporary's huge ones, and some drivers refuse direct reads there.
 from dataclasses import replace
 
 from loadscope._base.units import MIB
-from loadscope._engine.schedule import CHUNK_BYTES, Style, Temporary
-from loadscope._engine.scheduling.budget import room_bytes
+from loadscope._engine.schedule import CHUNK_BYTES, Style
+from loadscope._engine.scheduling.budget import device_count, room_bytes
 from loadscope._plan.options import LoadSettings
 from loadscope._plan.plan import Buffer, BufferKind, Plan
 
@@ -19,9 +19,8 @@ def with_spare_readers(
     style: Style, buffer: Buffer, plan: Plan, settings: LoadSettings, host_readers: int
 ) -> Style:
     """Unchanged where they have no room. Beside a device, each host buffer has `host_readers`."""
-    kinds = [each.kind for each in plan.buffers]
-    devices = kinds.count(BufferKind.DEVICE)
-    hosts = len(kinds) - devices
+    devices = device_count(plan)
+    hosts = len(plan.buffers) - devices
     turns = style.readers
     readers = turns + turns // 2
     if not devices:
@@ -31,7 +30,8 @@ def with_spare_readers(
     else:
         return style
     chunk_bytes = settings.chunk_bytes or CHUNK_BYTES
-    numpy_bytes = _NUMPY_BYTES if BufferKind.REPACK in kinds else 0
+    repacks = any(each.kind is BufferKind.REPACK for each in plan.buffers)
+    numpy_bytes = _NUMPY_BYTES if repacks else 0
     if chunks * chunk_bytes + numpy_bytes > room_bytes(plan, chunk_bytes):
         return style
-    return replace(style, readers=readers, reads_at_once=turns, temporary=Temporary.KEPT)
+    return replace(style, readers=readers, reads_at_once=turns)
