@@ -109,10 +109,8 @@ def test_host_visible_memory_can_be_filled_through_staging(model):
     assert (route.path, route.host_visible) == (UploadPath.ASYNC, True)
 
 
-def test_on_nvidia_direct_writes_give_way_to_copies_once_all_is_allocated(model):
-    if sys.platform != "linux":
-        pytest.skip("the model has to be known to be cached")
-    model.read_bytes()
+def test_on_nvidia_direct_writes_give_way_to_copies_once_all_is_allocated(model, keep_cached):
+    keep_cached(model.parent)
     run = load_verified(
         model,
         on=devices(vendor_id=NVIDIA_VENDOR_ID),
@@ -124,11 +122,10 @@ def test_on_nvidia_direct_writes_give_way_to_copies_once_all_is_allocated(model)
     assert [route.path for route in run.all(DeviceRoute)] == [UploadPath.DIRECT, UploadPath.MIXED]
 
 
-@linux_only
 @pytest.mark.parametrize("readers", [2, 12])
 @pytest.mark.parametrize("mode", [LoadMode.MMAP, LoadMode.NONE])
-def test_on_nvidia_warming_the_ring_up_changes_no_byte(model, mode, readers):
-    model.read_bytes()
+def test_on_nvidia_warming_the_ring_up_changes_no_byte(model, keep_cached, mode, readers):
+    keep_cached(model.parent)
     card = devices(vendor_id=NVIDIA_VENDOR_ID, kind=DeviceKind.DISCRETE)
     run = load_verified(model, on=card, load_mode=mode, host_visible_vidmem=False, readers=readers)
     assert run.latest(DeviceRoute).path is UploadPath.ASYNC

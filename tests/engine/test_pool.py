@@ -11,7 +11,6 @@ from loadscope._capture.records import FailureKind, Landed, Note, Outcome, Statu
 from loadscope._engine.native import aio
 from loadscope._plan.device import DeviceKind
 from loadscope._plan.options import LoadMode
-from tests.engine.caching import cache_or_skip
 from tests.support.loads import devices, load, load_verified, printed
 from tests.support.models import write_llama
 
@@ -32,9 +31,9 @@ def pooled(**changes):
 
 
 @pytest.fixture
-def cached(tmp_path):
+def cached(tmp_path, keep_cached):
     path = write_llama(tmp_path / "split.gguf", layers=6, embd=512, ff=1024, shards=3)
-    cache_or_skip(tmp_path)
+    keep_cached(tmp_path)
     return path
 
 

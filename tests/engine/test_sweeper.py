@@ -1,6 +1,5 @@
 """Mapped pages that are dropped in batches."""
 
-import sys
 import threading
 
 import pytest
@@ -21,7 +20,6 @@ from loadscope._capture.records import (
 )
 from loadscope._engine.sweeper import Sweeper
 from loadscope._probes.nvml import NVIDIA_VENDOR_ID
-from tests.engine.caching import cache_or_skip, skip_if_evicted
 from tests.support.loads import devices, devices_with_blocks_of, load, load_verified
 from tests.support.models import write_llama
 
@@ -62,12 +60,10 @@ def test_while_a_batch_is_slow_to_go_only_one_more_piles_up():
 
 
 @pytest.fixture
-def cached(tmp_path):
+def cached(tmp_path, keep_cached):
     """About 110 MiB in three shards, 8 MiB of it for the host."""
-    if sys.platform != "linux":
-        pytest.skip("the model has to be known to be cached")
     path = write_llama(tmp_path / "split.gguf", layers=6, embd=1024, ff=4096, vocab=8000, shards=3)
-    cache_or_skip(tmp_path)
+    keep_cached(tmp_path)
     return path
 
 
@@ -99,16 +95,14 @@ def test_a_load_drops_all_it_uploads_in_batches_that_take_little_ram(
     assert peaks_bytes[0] < peaks_bytes[1] + 32 * MIB
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the model has to be known to be cached")
 @pytest.mark.parametrize("vidmem", [True, False])
-def test_batches_leave_nothing_mapped(one_device, tmp_path, vidmem):
+def test_batches_leave_nothing_mapped(one_device, tmp_path, keep_cached, vidmem):
     path = write_llama(tmp_path / "lender.gguf", layers=8, embd=1024, ff=4096, vocab=48_000)
-    cache_or_skip(tmp_path)
+    keep_cached(tmp_path)
     # Smaller chunks share huge pages, which a late reader maps again.
     options = CROWDED | {"host_visible_vidmem": vidmem, "chunk_bytes": 2 * MIB}
     log = tmp_path / "drops"
     run = load(path, faults={"log_drops": {"log_file": log}}, **options)
-    skip_if_evicted(run)
     at_rest = next(each for each in run.all(Sample) if each.t_s > run.start_of(Phase.HOLD))
     host_bytes = next(each.tensor_bytes for each in run.layout.buffers if not each.device)
 
