@@ -62,6 +62,10 @@ class Plan:
         """What a load moves. A tensor placed twice counts twice."""
         return sum(buffer.tensor_bytes for buffer in self.buffers)
 
+    @property
+    def repacks(self) -> bool:
+        return any(buffer.kind is BufferKind.REPACK for buffer in self.buffers)
+
 
 @dataclass(frozen=True, slots=True)
 class Packing:

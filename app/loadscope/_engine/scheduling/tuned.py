@@ -186,8 +186,7 @@ def _head_start_bytes(buffer: Buffer, plan: Plan, around: Surroundings) -> int:
 
 
 def _repacks_in_order(plan: Plan, settings: LoadSettings) -> bool:
-    repacks = any(buffer.kind is BufferKind.REPACK for buffer in plan.buffers)
-    return repacks and settings.repack_order is not RepackOrder.AUTO
+    return plan.repacks and settings.repack_order is not RepackOrder.AUTO
 
 
 def _position_in_file(buffer: Buffer) -> tuple[int, int]:

@@ -30,8 +30,7 @@ def with_spare_readers(
     else:
         return style
     chunk_bytes = settings.chunk_bytes or CHUNK_BYTES
-    repacks = any(each.kind is BufferKind.REPACK for each in plan.buffers)
-    numpy_bytes = _NUMPY_BYTES if repacks else 0
+    numpy_bytes = _NUMPY_BYTES if plan.repacks else 0
     if chunks * chunk_bytes + numpy_bytes > room_bytes(plan, chunk_bytes):
         return style
     return replace(style, readers=readers, reads_at_once=turns)
