@@ -71,6 +71,24 @@ def test_a_cancelled_run_is_no_error():
     )
 
 
+@pytest.mark.parametrize("status", [Status.FAILED, Status.CANCELLED])
+@pytest.mark.parametrize(("seconds", "rate"), [(1.0, 3 * GIB), (0.5, 4 * GIB), (0.25, None)])
+def test_the_rate_leaves_out_what_lands_after_the_stop(status, seconds, rate):
+    landed = [
+        Landed("Vulkan0", (1.0, 1.5, 2.0), (GIB, 2 * GIB, 5 * GIB)),
+        Landed("CPU", (1.0, 2.25), (GIB, 2 * GIB)),
+    ]
+    outcome = Outcome(2.5, status, seconds=seconds, bytes_loaded=7 * GIB)
+    layout = {"Vulkan0": WEIGHTS, "CPU": 2 * GIB}
+    summary = summarise(make_run(*landed, outcome, buffers=layout, status=None))
+    assert (summary.bytes_loaded, summary.bytes_per_s) == (7 * GIB, rate)
+
+
+def test_a_failure_after_the_last_byte_keeps_the_whole_rate():
+    run = make_run(PhaseStart(2.5, Phase.HOLD), status=Status.FAILED)
+    assert summarise(run).bytes_per_s == WEIGHTS / 2
+
+
 def test_a_stall_is_the_verdict_of_a_run_cancelled_because_of_it():
     note = Note(2.0, "Vulkan0 has not answered for 10 s.", Topic.STALL)
     assert judge(make_run(note, status=Status.CANCELLED)).sentence == note.text

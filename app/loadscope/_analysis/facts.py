@@ -116,6 +116,16 @@ class Facts:
                 return mark.t_s
         return self.outcome.t_s if self.outcome else self.run.end_s
 
+    @property
+    def cut_short_s(self) -> float | None:
+        """When our own loader was stopped part way. Its outcome waits for the clean-up."""
+        outcome, loaded = self.outcome, self.start_of(Phase.HOLD) is not None
+        if not outcome or self.finished or loaded or self.loader is Loader.WATCH:
+            return None
+        if self.start_s is None or outcome.seconds is None:
+            return None
+        return min(outcome.t_s, round(self.start_s + outcome.seconds, 6))
+
     def phase_span(self, phase: Phase) -> tuple[float, float] | None:
         """From its first start to the start of the next other phase."""
         start_s = self.start_of(phase)
@@ -141,7 +151,10 @@ class Facts:
 
     @property
     def bytes_per_s(self) -> float | None:
-        return self.bytes_loaded / self.seconds if self.bytes_loaded and self.seconds else None
+        """Chunks in flight still land after a stop, and their time is not in `seconds`."""
+        stop_s = self.cut_short_s
+        size_bytes = self.bytes_loaded if stop_s is None else self.run.bytes_landed_by(stop_s)
+        return size_bytes / self.seconds if size_bytes and self.seconds else None
 
     @property
     def file_bytes(self) -> int | None:

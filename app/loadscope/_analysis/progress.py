@@ -2,14 +2,7 @@
 
 from dataclasses import dataclass
 
-from loadscope._capture.records import (
-    Landed,
-    Outcome,
-    Phase,
-    PhaseStart,
-    Status,
-    TensorProgress,
-)
+from loadscope._capture.records import Outcome, Phase, PhaseStart, Status, TensorProgress
 from loadscope._capture.run import Run
 
 _RATE_WINDOW_S = 3.0
@@ -29,7 +22,7 @@ def progress_of(run: Run) -> Progress:
     mark = run.latest(PhaseStart)
     phase = mark.phase if mark else None
     outcome = run.latest(Outcome)
-    landed_bytes = _landed_by(run, run.end_s)
+    landed_bytes = run.bytes_landed_by(run.end_s)
     total_bytes = sum(buffer.tensor_bytes or 0 for buffer in run.layout.buffers)
     fraction = min(1.0, landed_bytes / total_bytes) if total_bytes and run.layout.tensors else None
     if outcome and outcome.status is Status.OK:
@@ -41,25 +34,12 @@ def progress_of(run: Run) -> Progress:
     return Progress(phase, fraction, landed_bytes, rate, remaining_s, _in_flight(run))
 
 
-def _landed_by(run: Run, t_s: float) -> int:
-    waiting = {buffer.name for buffer in run.layout.buffers}
-    landed_bytes = 0
-    for record in reversed(run.all(Landed)):
-        if record.buffer in waiting and record.times_s and record.times_s[0] <= t_s:
-            waiting.remove(record.buffer)
-            chunks = zip(record.times_s, record.total_bytes, strict=True)
-            landed_bytes += max(total for time_s, total in chunks if time_s <= t_s)
-            if not waiting:
-                break
-    return landed_bytes
-
-
 def _recent_rate(run: Run, landed_bytes: int) -> float | None:
     upload_s = run.start_of(Phase.UPLOAD)
     if upload_s is None or not landed_bytes or run.end_s <= upload_s:
         return None
     since_s = max(upload_s, run.end_s - _RATE_WINDOW_S)
-    return (landed_bytes - _landed_by(run, since_s)) / (run.end_s - since_s)
+    return (landed_bytes - run.bytes_landed_by(since_s)) / (run.end_s - since_s)
 
 
 def _in_flight(run: Run) -> str | None:

@@ -57,3 +57,15 @@ class Run:
 
     def start_of(self, phase: Phase) -> float | None:
         return next((mark.t_s for mark in self.all(PhaseStart) if mark.phase is phase), None)
+
+    def bytes_landed_by(self, t_s: float) -> int:
+        waiting = {buffer.name for buffer in self.layout.buffers}
+        landed_bytes = 0
+        for record in reversed(self.all(Landed)):
+            if record.buffer in waiting and record.times_s and record.times_s[0] <= t_s:
+                waiting.remove(record.buffer)
+                chunks = zip(record.times_s, record.total_bytes, strict=True)
+                landed_bytes += max(total for time_s, total in chunks if time_s <= t_s)
+                if not waiting:
+                    break
+        return landed_bytes

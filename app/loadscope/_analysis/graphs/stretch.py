@@ -137,11 +137,7 @@ def _stop(facts: Facts) -> Mark | None:
     if not outcome or outcome.status is Status.OK:
         return None
     words = _failure_words(outcome.failure) if outcome.failure else outcome.status.capitalize()
-    t_s = outcome.t_s
-    cut_short = facts.loader is not Loader.WATCH and facts.run.start_of(Phase.HOLD) is None
-    if cut_short and facts.start_s is not None and outcome.seconds is not None:
-        t_s = min(t_s, facts.start_s + outcome.seconds)  # the outcome waits for the clean-up
-    return Mark(t_s, words)
+    return Mark(outcome.t_s if facts.cut_short_s is None else facts.cut_short_s, words)
 
 
 def _failure_words(failure: Failure) -> str:
