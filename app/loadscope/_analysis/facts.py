@@ -116,7 +116,7 @@ class Facts:
                 return mark.t_s
         return self.outcome.t_s if self.outcome else self.run.end_s
 
-    @property
+    @cached_property
     def cut_short_s(self) -> float | None:
         """When our own loader was stopped part way. Its outcome waits for the clean-up."""
         outcome, loaded = self.outcome, self.start_of(Phase.HOLD) is not None

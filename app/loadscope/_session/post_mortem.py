@@ -9,7 +9,6 @@ from loadscope._capture.readings import Sample
 from loadscope._capture.records import (
     Failure,
     FailureKind,
-    Landed,
     Outcome,
     Phase,
     Status,
@@ -26,14 +25,13 @@ def outcome_so_far(run: Run, status: Status, failure: Failure | None) -> Outcome
     if run.header.settings and not run.header.settings.monitor:  # it recorded no progress
         return Outcome(run.end_s, status, failure)
     start_s, end_s = run.start_of(Phase.OPEN), run.start_of(Phase.HOLD) or run.end_s
-    landed_bytes = {each.buffer: each.total_bytes[-1] for each in run.all(Landed)}
     peaks_bytes = (sample.host.peak_rss_bytes for sample in run.all(Sample))
     return Outcome(
         run.end_s,
         status,
         failure,
         seconds=None if start_s is None else round(end_s - start_s, 6),
-        bytes_loaded=sum(landed_bytes.values()),
+        bytes_loaded=run.bytes_landed_by(run.end_s),
         peak_rss_bytes=max(filter(None, peaks_bytes), default=None),
     )
 
