@@ -45,6 +45,33 @@ def test_readers_follow_the_cores_unless_they_wait_for_a_drive(model, cores, cac
 
 
 @pytest.mark.parametrize(
+    ("change", "readers"),
+    [
+        ({}, 12),
+        ({"gpus": 2}, 6),
+        ({"cores": 8}, 8),
+        ({"cached": None}, 8),
+        ({"vidmem": False}, 8),
+        ({"mode": LoadMode.NONE}, 8),
+    ],
+)
+def test_a_cold_mapping_gets_more_readers_if_they_write_into_video_memory(model, change, readers):
+    assert schedule(model, **{"cached": False} | change).styles["Vulkan0"].readers == readers
+
+
+def test_a_cold_mapping_gets_no_more_readers_for_host_ram(model):
+    assert schedule(model, gpus=0, cached=False).styles["CPU_Mapped"].readers == 8
+
+
+@pytest.mark.parametrize("gpus", [1, 2, 3, 4, 5, 6])
+def test_a_cold_mapping_keeps_to_the_budget_if_mappable_memory_runs_out(gpus):
+    options = {"settings": {"host_visible_vidmem": True}, "cached": False}
+    plan, planned = staged_schedule(llama_header(), gpus=gpus, **options)
+    styles = [planned.styles[device.name] for device in plan.devices]
+    assert sum(style.chunk_bytes * (style.slots + style.readers) for style in styles) <= 113 * MIB
+
+
+@pytest.mark.parametrize(
     ("change", "threads"),
     [
         ({}, 13),

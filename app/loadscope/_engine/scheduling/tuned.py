@@ -29,6 +29,7 @@ _POOL_SPARE_SLOTS = 10  # the dispatcher alone starts reads, so they need a long
 _MAX_READERS = 13
 _MAX_MAPPING_READERS = 11  # with no lender, their mapped pages take the room of slots
 _MAX_READERS_FROM_DISK = 8
+_MAX_READERS_THAT_FAULT_AND_WRITE = 12  # a direct write keeps a reader from the drive for longer
 _MIN_READERS_FROM_DISK = 4  # these wait more than they work, so cores do not limit them
 _READERS_THAT_CROWD_THE_GIL = 9
 _HOST_READERS_BESIDE_A_DEVICE = 4
@@ -89,14 +90,14 @@ def _style(
         return replace(style, chunk_bytes=settings.chunk_bytes or LENDER_CHUNK_BYTES)
     if device is None or buffer.kind is not BufferKind.DEVICE:
         return style
-    direct = settings.host_visible_vidmem
+    direct = _writes_directly(settings)
     # NVIDIA's driver holds up copies while it allocates; after that they are faster than
     # direct writes. A drive is slower than either, and must not be kept waiting.
     held_up = device.vendor_id == NVIDIA_VENDOR_ID
     waits = held_up and not style.from_disk
     style = replace(
         style,
-        direct=direct and settings.route is not Route.STAGED,
+        direct=direct,
         head_start_bytes=_head_start_bytes(buffer, plan, around) if style.in_stretches else 0,
         chunks_per_drop=chunks_per_drop,
         allocating_holds_up_copies=held_up,
@@ -141,7 +142,9 @@ def _reader_count(
     elif around.drive in _SEQUENTIAL_READERS:
         return _SEQUENTIAL_READERS[around.drive]
     else:
-        total = min(max(around.cores, _MIN_READERS_FROM_DISK), _MAX_READERS_FROM_DISK)
+        is_slowed = _faults_and_writes(buffer, settings, around)
+        most = _MAX_READERS_THAT_FAULT_AND_WRITE if is_slowed else _MAX_READERS_FROM_DISK
+        total = min(max(around.cores, _MIN_READERS_FROM_DISK), most)
     devices = device_count(plan)
     if buffer.kind is BufferKind.DEVICE:
         return _share_of_readers(total, devices)
@@ -167,6 +170,16 @@ def _chunks_per_drop(plan: Plan, settings: LoadSettings, around: Surroundings) -
 
 def _from_disk(settings: LoadSettings, around: Surroundings) -> bool:
     return not around.cached or settings.placement.load_mode is LoadMode.DIO
+
+
+def _faults_and_writes(buffer: Buffer, settings: LoadSettings, around: Surroundings) -> bool:
+    """Whether a reader takes a cold mapping's pages straight to video memory."""
+    is_cold_mapping = settings.placement.load_mode is LoadMode.MMAP and around.cached is False
+    return is_cold_mapping and buffer.kind is BufferKind.DEVICE and _writes_directly(settings)
+
+
+def _writes_directly(settings: LoadSettings) -> bool:
+    return settings.host_visible_vidmem and settings.route is not Route.STAGED
 
 
 def _relies_on_read_ahead(settings: LoadSettings, around: Surroundings) -> bool:
