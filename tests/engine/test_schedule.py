@@ -59,16 +59,22 @@ def test_a_cold_mapping_gets_more_readers_if_they_write_into_video_memory(model,
     assert schedule(model, **{"cached": False} | change).styles["Vulkan0"].readers == readers
 
 
-def test_a_cold_mapping_gets_no_more_readers_for_host_ram(model):
+def test_a_cold_mapping_gets_no_more_readers_for_host_ram_or_staging(model):
     assert schedule(model, gpus=0, cached=False).styles["CPU_Mapped"].readers == 8
+    settings = {"host_visible_vidmem": True, "route": Route.STAGED}
+    _, planned = staged_schedule(llama_header(), settings=settings, cached=False)
+    assert planned.styles["Vulkan0"].readers == 8
 
 
-@pytest.mark.parametrize("gpus", [1, 2, 3, 4, 5, 6])
-def test_a_cold_mapping_keeps_to_the_budget_if_mappable_memory_runs_out(gpus):
-    options = {"settings": {"host_visible_vidmem": True}, "cached": False}
-    plan, planned = staged_schedule(llama_header(), gpus=gpus, **options)
-    styles = [planned.styles[device.name] for device in plan.devices]
-    assert sum(style.chunk_bytes * (style.slots + style.readers) for style in styles) <= 113 * MIB
+@pytest.mark.parametrize("gpus", [1, 2, 4])
+@pytest.mark.parametrize("async_uploads", [True, False])
+def test_a_cold_mapping_keeps_to_the_budget_if_mappable_memory_runs_out(gpus, async_uploads):
+    settings = {"host_visible_vidmem": True, "async_uploads": async_uploads}
+    for chunk_mib in (1, 4, 5, 6, 7):
+        sized = settings | {"chunk_bytes": chunk_mib * MIB}
+        plan, planned = staged_schedule(llama_header(), gpus=gpus, settings=sized, cached=False)
+        styles = [planned.styles[device.name] for device in plan.devices]
+        assert sum(style.slots + style.readers for style in styles) * chunk_mib <= 113
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ _POOL_SPARE_SLOTS = 10  # the dispatcher alone starts reads, so they need a long
 _MAX_READERS = 13
 _MAX_MAPPING_READERS = 11  # with no lender, their mapped pages take the room of slots
 _MAX_READERS_FROM_DISK = 8
-_MAX_READERS_THAT_FAULT_AND_WRITE = 12  # a direct write keeps a reader from the drive for longer
+_MAX_READERS_THAT_FAULT_AND_WRITE = 12
 _MIN_READERS_FROM_DISK = 4  # these wait more than they work, so cores do not limit them
 _READERS_THAT_CROWD_THE_GIL = 9
 _HOST_READERS_BESIDE_A_DEVICE = 4
@@ -142,14 +142,26 @@ def _reader_count(
     elif around.drive in _SEQUENTIAL_READERS:
         return _SEQUENTIAL_READERS[around.drive]
     else:
-        is_slowed = _faults_and_writes(buffer, settings, around)
-        most = _MAX_READERS_THAT_FAULT_AND_WRITE if is_slowed else _MAX_READERS_FROM_DISK
+        most = _most_readers_from_disk(buffer, plan, settings, around)
         total = min(max(around.cores, _MIN_READERS_FROM_DISK), most)
     devices = device_count(plan)
     if buffer.kind is BufferKind.DEVICE:
         return _share_of_readers(total, devices)
     goes_last = has_loan and buffer.kind is BufferKind.MAPPED
     return min(total, _HOST_READERS_BESIDE_A_DEVICE) if devices and not goes_last else total
+
+
+def _most_readers_from_disk(
+    buffer: Buffer, plan: Plan, settings: LoadSettings, around: Surroundings
+) -> int:
+    """More for a cold mapping, whose readers leave the drive while they write video memory."""
+    is_cold_mapping = settings.placement.load_mode is LoadMode.MMAP and around.cached is False
+    if is_cold_mapping and buffer.kind is BufferKind.DEVICE and _writes_directly(settings):
+        chunk_bytes = settings.chunk_bytes or CHUNK_BYTES
+        # Each maps a chunk, and needs a slot too if mappable memory runs out.
+        if 2 * _MAX_READERS_THAT_FAULT_AND_WRITE * chunk_bytes <= room_bytes(plan, chunk_bytes):
+            return _MAX_READERS_THAT_FAULT_AND_WRITE
+    return _MAX_READERS_FROM_DISK
 
 
 def _share_of_readers(total: int, devices: int) -> int:
@@ -170,12 +182,6 @@ def _chunks_per_drop(plan: Plan, settings: LoadSettings, around: Surroundings) -
 
 def _from_disk(settings: LoadSettings, around: Surroundings) -> bool:
     return not around.cached or settings.placement.load_mode is LoadMode.DIO
-
-
-def _faults_and_writes(buffer: Buffer, settings: LoadSettings, around: Surroundings) -> bool:
-    """Whether a reader takes a cold mapping's pages straight to video memory."""
-    is_cold_mapping = settings.placement.load_mode is LoadMode.MMAP and around.cached is False
-    return is_cold_mapping and buffer.kind is BufferKind.DEVICE and _writes_directly(settings)
 
 
 def _writes_directly(settings: LoadSettings) -> bool:
